@@ -21,7 +21,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/ctxchain/ctxchain/internal/netfault"
-	rig "github.com/ctxchain/ctxchain/internal/testrig"
+	"github.com/ctxchain/ctxchain/internal/test/rig"
 	"github.com/ctxchain/ctxchain/keychain"
 	"github.com/ctxchain/ctxchain/keychain/keychaintest"
 	"github.com/ctxchain/ctxchain/resolve"

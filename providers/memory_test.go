@@ -12,7 +12,7 @@ import (
 	"testing"
 
 	"github.com/ctxchain/ctxchain/internal/netfault"
-	rig "github.com/ctxchain/ctxchain/internal/testrig"
+	"github.com/ctxchain/ctxchain/internal/test/rig"
 	"github.com/ctxchain/ctxchain/keychain"
 	"github.com/ctxchain/ctxchain/providers"
 	"github.com/ctxchain/ctxchain/providers/cluster"

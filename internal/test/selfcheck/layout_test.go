@@ -26,7 +26,7 @@ func TestWhatIsLinked(t *testing.T) {
 		{"providers/acr", "", azure, aws + " " + google + " " + k8s},
 		{"providers/cluster/clientgo", "", k8s, aws + " " + azure + " sigs.k8s.io/controller-runtime"},
 		{"providers", "", clouds, k8s + " " + providers + "/kubeletplugin"},
-		{"examples/digest", "", clouds, k8s + " " + module + "internal/testrig"},
+		{"examples/digest", "", clouds, k8s + " " + module + "internal/test/rig"},
 		{"providers", "disable_aws", google + " " + azure, aws},
 		{"providers", "disable_gcp", aws + " " + azure, google + " cloud.google.com/"},
 		{"providers", "disable_azure", aws + " " + google, azure + " github.com/AzureAD/"},

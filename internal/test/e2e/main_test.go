@@ -13,7 +13,7 @@ import (
 	"strings"
 	"testing"
 
-	rig "github.com/ctxchain/ctxchain/internal/testrig"
+	"github.com/ctxchain/ctxchain/internal/test/rig"
 	"github.com/ctxchain/ctxchain/keychain/keychaintest"
 )
 
@@ -33,7 +33,7 @@ func TestMain(m *testing.M) {
 	}
 	defer os.RemoveAll(dir)
 	digestPath = filepath.Join(dir, "digest")
-	if out, err := exec.CommandContext(context.Background(), "go", "build", "-C", "../..", "-o", digestPath, "./examples/digest").CombinedOutput(); err != nil {
+	if out, err := exec.CommandContext(context.Background(), "go", "build", "-C", "../../..", "-o", digestPath, "./examples/digest").CombinedOutput(); err != nil {
 		panic(string(out))
 	}
 	m.Run()

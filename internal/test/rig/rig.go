@@ -1,6 +1,6 @@
-// Package testrig is what this module's tests share: a chain and a resolver on a
+// Package rig is what this module's tests share: a chain and a resolver on a
 // fake network, a fake cluster, and checks. Only tests import it.
-package testrig
+package rig
 
 import (
 	"context"

@@ -1,4 +1,4 @@
-module github.com/ctxchain/ctxchain/internal/bench
+module github.com/ctxchain/ctxchain/internal/test/bench
 
 go 1.26.0
 
@@ -102,4 +102,4 @@ require (
 	sigs.k8s.io/yaml v1.6.0 // indirect
 )
 
-replace github.com/ctxchain/ctxchain => ../..
+replace github.com/ctxchain/ctxchain => ../../..

@@ -1,4 +1,4 @@
-module github.com/ctxchain/ctxchain/internal/e2e
+module github.com/ctxchain/ctxchain/internal/test/e2e
 
 go 1.26.0
 
@@ -84,4 +84,4 @@ require (
 	sigs.k8s.io/yaml v1.6.0 // indirect
 )
 
-replace github.com/ctxchain/ctxchain => ../..
+replace github.com/ctxchain/ctxchain => ../../..

@@ -91,7 +91,7 @@ func size(who, tags string) string {
 	dir := must(os.MkdirTemp("", "bench"))
 	defer os.RemoveAll(dir)
 	check(os.Setenv("CGO_ENABLED", "0"))
-	source, binary := map[string]string{ours: "../../examples/digest", peer: "peerdigest"}[who], filepath.Join(dir, "cli")
+	source, binary := map[string]string{ours: "../../../examples/digest", peer: "peerdigest"}[who], filepath.Join(dir, "cli")
 	output("go", "build", "-C", source, "-trimpath", "-ldflags=-s -w", "-tags="+tags, "-o", binary, ".")
 	return fmt.Sprintf("%.1f MB", float64(must(os.Stat(binary)).Size())/1e6)
 }

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	rig "github.com/ctxchain/ctxchain/internal/testrig"
+	"github.com/ctxchain/ctxchain/internal/test/rig"
 	"github.com/ctxchain/ctxchain/keychain/keychaintest"
 )
 

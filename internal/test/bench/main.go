@@ -1,6 +1,6 @@
 // Bench measures ctxchain, k8schain and oras-go on the same fakes, and prints a table.
 //
-//	go run -C internal/bench .
+//	go run -C internal/test/bench .
 //
 // Each measurement has a process of its own, since k8schain keeps global state.
 // Those reach the fakes through a proxy on loopback that leads nowhere else, and

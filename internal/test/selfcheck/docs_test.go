@@ -11,7 +11,7 @@ import (
 
 // files returns the text of the repository's files with this extension, by path.
 func files(t *testing.T, extension string) map[string]string {
-	root, texts := os.DirFS("../.."), map[string]string{}
+	root, texts := os.DirFS("../../.."), map[string]string{}
 	err := fs.WalkDir(root, ".", func(name string, _ fs.DirEntry, err error) error {
 		if err != nil || path.Ext(name) != extension {
 			return err
@@ -46,7 +46,7 @@ func TestCodeInDocsCompiles(t *testing.T) {
 func TestLinksLeadSomewhere(t *testing.T) {
 	for name, page := range files(t, ".md") {
 		for _, link := range regexp.MustCompile(`\]\(([^):#]+)[#)]`).FindAllStringSubmatch(page, -1) {
-			if _, err := os.Stat(path.Join("../..", path.Dir(name), link[1])); err != nil {
+			if _, err := os.Stat(path.Join("../../..", path.Dir(name), link[1])); err != nil {
 				t.Errorf("%s: %v", name, err)
 			}
 		}

@@ -4,7 +4,7 @@ import (
 	"path/filepath"
 	"testing"
 
-	rig "github.com/ctxchain/ctxchain/internal/testrig"
+	"github.com/ctxchain/ctxchain/internal/test/rig"
 	"github.com/ctxchain/ctxchain/keychain"
 	"github.com/ctxchain/ctxchain/providers/ecr"
 	"github.com/ctxchain/ctxchain/providers/kubeletplugin"

@@ -14,7 +14,7 @@ import (
 	"oras.land/oras-go/v2/registry/remote/auth"
 	"oras.land/oras-go/v2/registry/remote/credentials"
 
-	"github.com/ctxchain/ctxchain/internal/testrig"
+	"github.com/ctxchain/ctxchain/internal/test/rig"
 	"github.com/ctxchain/ctxchain/providers/k8schain"
 	"github.com/ctxchain/ctxchain/resolve"
 )
@@ -31,7 +31,7 @@ func dockerConfig(entries int) []byte {
 	for i := range entries {
 		pairs = append(pairs, fmt.Sprintf("registry%d.example", i), "user:password")
 	}
-	return []byte(testrig.Auths(pairs...))
+	return []byte(rig.Auths(pairs...))
 }
 
 // contenderOf has a pull secret of so many entries, or none.
