@@ -1,3 +1,3 @@
-// Package selfcheck tests the repository itself: what each package links, and
-// that the code in the documentation compiles.
+// Package selfcheck tests the repository itself: what each package imports and
+// links, and that the code in the documentation compiles.
 package selfcheck
