@@ -10,13 +10,19 @@ import (
 	"github.com/ctxchain/ctxchain/internal/regname"
 )
 
+// A key is the parsed name of an entry in a credential file, such as
+// "https://r.example/v1/" or "*.example/team". It says which repositories the
+// entry is for.
 type key struct {
-	host   string // with its port
-	path   string // "" or "/a/b"
-	scheme bool   // it was written with one
-	slash  bool   // its path was written with a final slash
+	host          string // as regname.Host returns it, so with any port but 443; may contain "*"
+	path          string // "" or "/a/b"
+	hasScheme     bool   // the key began with http:// or https://
+	trailingSlash bool   // path is not empty, and was written with a final slash
 }
 
+// parseKey normalises a key as it is written in a file. Like the kubelet, it drops
+// a leading /v1/ or /v2/ from the path. It reports false if the key is not a
+// registry name.
 func parseKey(written string) (key, bool) {
 	var k key
 	rest := strings.TrimSpace(written)
@@ -24,7 +30,7 @@ func parseKey(written string) (key, bool) {
 		if !strings.EqualFold(scheme, "https") && !strings.EqualFold(scheme, "http") {
 			return k, false
 		}
-		k.scheme, rest = true, after
+		k.hasScheme, rest = true, after
 	}
 	u, err := url.Parse("https://" + rest)
 	if err != nil || u.Host == "" {
@@ -35,31 +41,33 @@ func parseKey(written string) (key, bool) {
 		k.path = k.path[len("/v1"):]
 	}
 	trimmed := strings.TrimRight(k.path, "/")
-	k.slash, k.path = trimmed != "" && trimmed != k.path, trimmed
+	k.trailingSlash, k.path = trimmed != "" && trimmed != k.path, trimmed
 	return k, true
 }
 
 func (k key) isGlob() bool { return strings.Contains(k.host, "*") }
 
-// order is the text by which the kubelet sorts keys.
-func (k key) order() string {
-	if k.slash {
+// sortKey returns the text by which the kubelet sorts keys.
+func (k key) sortKey() string {
+	if k.trailingSlash {
 		return k.host + k.path + "/"
 	}
 	return k.host + k.path
 }
 
-// coversHost matches a glob label by label. Ports must be equal.
+// coversHost reports whether the key's host, which may be a glob, matches host. A
+// "*" matches within one DNS label, and the ports must be equal. See
+// https://kubernetes.io/docs/concepts/containers/images/#config-json.
 func (k key) coversHost(host string) bool {
 	if k.host == host {
 		return true
 	}
-	if host == regname.Hub && k.coversHost("docker.io") { // the kubelet's name for it
+	if host == regname.Hub && k.coversHost("docker.io") { // the kubelet's name for Docker Hub
 		return true
 	}
 	pattern, wantPort, _ := strings.Cut(k.host, ":")
 	name, port, _ := strings.Cut(host, ":")
-	// A star stops at a slash, so slashes in place of dots keep it within a label.
+	// In path.Match a "*" does not match "/". Turning dots into slashes keeps it within a label.
 	matched, _ := path.Match(strings.ReplaceAll(pattern, ".", "/"), strings.ReplaceAll(name, ".", "/"))
 	return matched && port == wantPort
 }
@@ -70,18 +78,19 @@ func (k key) coversPath(repoPath string) bool {
 	return ok && (rest == "" || rest[0] == '/')
 }
 
-// prefixesPath is the kubelet's looser test, by which "/team" covers "/team-b".
-func (k key) prefixesPath(repoPath string) bool {
-	return k.coversPath(repoPath) || !k.slash && strings.HasPrefix(repoPath, k.path)
+// isPrefixOfPath is the kubelet's looser form of coversPath. It compares plain
+// strings, so "/team" also matches "/team-b", though "/team/" does not.
+func (k key) isPrefixOfPath(repoPath string) bool {
+	return k.coversPath(repoPath) || (!k.trailingSlash && strings.HasPrefix(repoPath, k.path))
 }
 
-// split cuts "host/a/b" into "host" and "/a/b".
-func split(repo string) (host, path string) {
+// splitRepo cuts "host/a/b" into "host" and "/a/b".
+func splitRepo(repo string) (host, path string) {
 	host, _, _ = strings.Cut(repo, "/")
 	return host, repo[len(host):]
 }
 
-// serverName is the name under which Docker stores a registry's login.
+// serverName returns the name under which Docker stores a registry's login.
 func serverName(host string) string {
 	if host == regname.Hub {
 		return authn.DefaultAuthKey

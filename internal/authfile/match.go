@@ -6,28 +6,35 @@ import (
 	"strings"
 )
 
-// A Match is an entry, and the index of the file that it is from.
+// A Match is an entry that applies to a repository. File is the position of its
+// file among those passed to Kubelet.
 type Match struct {
 	*Entry
 	File int
 }
 
-// Kubelet returns the entries of files that the kubelet would try for repo (as
-// regname.Of spells it), in its order: by key, descending, then by file. Those
-// that match only as a raw prefix come last.
+// Kubelet returns the entries that the kubelet would try for repo, which must be
+// in the form that regname.Of returns. The order is the kubelet's: keys in
+// descending order, so longer paths come first, and equal keys in the order of
+// files. One difference is that a key which matches only part of a path segment
+// ("r.example/team" for "r.example/team-b") comes last.
+//
+// See https://kubernetes.io/docs/concepts/containers/images/#config-json.
 func Kubelet(repo string, files ...*File) []Match {
-	host, path := split(repo)
+	host, path := splitRepo(repo)
 	var matches []Match
 	for i, f := range files {
+		// Look up every prefix of repo. The length check skips entries that are
+		// indexed under their host alone for the sake of File.Docker.
 		for end := len(host); end <= len(repo); end++ {
-			for _, e := range f.literal[repo[:end]] {
-				if len(e.key.path) == end-len(host) && e.key.prefixesPath(path) {
+			for _, e := range f.byKey[repo[:end]] {
+				if len(e.key.path) == end-len(host) && e.key.isPrefixOfPath(path) {
 					matches = append(matches, Match{e, i})
 				}
 			}
 		}
 		for _, e := range f.globs {
-			if e.key.prefixesPath(path) && e.key.coversHost(host) {
+			if e.key.isPrefixOfPath(path) && e.key.coversHost(host) {
 				matches = append(matches, Match{e, i})
 			}
 		}
@@ -35,43 +42,49 @@ func Kubelet(repo string, files ...*File) []Match {
 	slices.SortStableFunc(matches, func(a, b Match) int {
 		return cmp.Or(
 			trueFirst(a.key.coversPath(path), b.key.coversPath(path)),
-			strings.Compare(b.key.order(), a.key.order()),
+			strings.Compare(b.key.sortKey(), a.key.sortKey()),
 		)
 	})
 	return matches
 }
 
-// A Pattern is one of a kubelet plugin's matchImages.
+// A Pattern is one item of matchImages in the configuration of a kubelet
+// credential provider plugin. See
+// https://kubernetes.io/docs/tasks/administer-cluster/kubelet-credential-provider/.
 type Pattern struct{ key key }
 
-// ParsePattern reports false if s is not a registry name or glob.
+// ParsePattern parses s. It reports false if s is not a registry name or glob.
 func ParsePattern(s string) (Pattern, bool) {
 	k, ok := parseKey(s)
 	return Pattern{k}, ok
 }
 
-// IsGlob reports whether p stands for more than one host.
+// IsGlob reports whether the host of p contains a "*".
 func (p Pattern) IsGlob() bool { return p.key.isGlob() }
 
-// Matches applies the rules of Kubelet.
+// Matches reports whether p applies to repo, by the same rules as [Kubelet].
 func (p Pattern) Matches(repo string) bool {
-	host, path := split(repo)
-	return p.key.prefixesPath(path) && p.key.coversHost(host)
+	host, path := splitRepo(repo)
+	return p.key.isPrefixOfPath(path) && p.key.coversHost(host)
 }
 
-// Docker returns the entries that cover repo in a Docker or Podman file, the
-// most specific first.
+// Docker returns the entries that apply to repo in a Docker or Podman file, the
+// most specific first. A key with a scheme covers its whole host. A key without
+// one covers its path, by whole segments. Globs never match.
+//
+// See
+// https://github.com/containers/image/blob/main/docs/containers-auth.json.5.md.
 func (f *File) Docker(repo string) []*Entry {
-	host, path := split(repo)
+	host, path := splitRepo(repo)
 	var matches []*Entry
 	for parent := range parents(repo) {
 		first := len(matches)
-		for _, e := range f.literal[parent] {
-			if !e.key.scheme || parent == host {
+		for _, e := range f.byKey[parent] {
+			if !e.key.hasScheme || parent == host {
 				matches = append(matches, e)
 			}
 		}
-		// Of several spellings, the one that Docker itself looks up comes first.
+		// If several keys mean the same, the one that Docker itself looks up comes first.
 		slices.SortStableFunc(matches[first:], func(a, b *Entry) int {
 			return cmp.Or(
 				trueFirst(a.Key == serverName(parent), b.Key == serverName(parent)),
@@ -82,22 +95,25 @@ func (f *File) Docker(repo string) []*Entry {
 	return matches
 }
 
-// Helper returns the credential helper that serves repo.
+// Helper returns the credential helper for repo: the most specific one in
+// credHelpers, or else credsStore. It reports false if there is none. See
+// https://docs.docker.com/reference/cli/docker/login/#credential-helpers.
 func (f *File) Helper(repo string) (Helper, bool) {
 	for parent := range parents(repo) {
 		if h, ok := f.helpers[parent]; ok {
 			return h, h.Name != "" // an empty name opts out of credsStore
 		}
 	}
-	host, _ := split(repo)
-	return Helper{Name: f.store, Server: serverName(host), Named: f.markers[host]}, f.store != ""
+	host, _ := splitRepo(repo)
+	return Helper{Name: f.credsStore, Server: serverName(host), Named: f.helperHosts[host]}, f.credsStore != ""
 }
 
-// Near returns a key that was probably meant for repo, of which it covers only
-// the host: one for another path, or a glob.
+// Near returns a key that the user probably meant for repo, to show in a hint when
+// nothing matched. The key matches the host of repo, and either has a path or is a
+// glob.
 func (f *File) Near(repo string) (string, bool) {
-	host, _ := split(repo)
-	if e, ok := f.partial[host]; ok {
+	host, _ := splitRepo(repo)
+	if e, ok := f.pathEntries[host]; ok {
 		return e.Key, true
 	}
 	for _, e := range f.globs {
@@ -117,6 +133,7 @@ func parents(repo string) func(yield func(string) bool) {
 	}
 }
 
+// trueFirst is a comparison function that sorts true before false.
 func trueFirst(a, b bool) int {
 	switch {
 	case a == b:

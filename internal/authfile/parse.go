@@ -19,39 +19,43 @@ import (
 	"github.com/ctxchain/ctxchain/internal/textfile"
 )
 
-// maxNotes keeps a file full of bad entries from filling an error.
+// maxNotes limits File.Notes, so that a file full of bad entries does not make a
+// huge error message.
 const maxNotes = 5
 
-// A File is a parsed credential file. The zero value is empty.
+// A File is a parsed credential file, indexed for matching. The zero value is an
+// empty file. A File does not change after parsing, so it needs no lock.
 type File struct {
-	// Notes names the entries that are broken.
+	// Notes describes the broken entries. They do not affect the other entries.
 	Notes []string
 
-	literal map[string][]*Entry // by host and path
-	partial map[string]*Entry   // by host: one entry that has a path
-	globs   []*Entry
-	store   string
-	helpers map[string]Helper // by host
-	markers map[string]bool   // hosts whose login is in a helper
+	byKey       map[string][]*Entry // entries that are not globs, by host and path
+	pathEntries map[string]*Entry   // by host, one entry whose key has a path; for Near
+	globs       []*Entry            // entries whose host contains a "*"
+	credsStore  string              // the helper for hosts that are not in credHelpers
+	helpers     map[string]Helper   // credHelpers, by host and path
+	helperHosts map[string]bool     // hosts with an empty entry, whose login is in credsStore
 }
 
 // An Entry is one key and its credential. Exactly one of Config and Err is set.
 type Entry struct {
-	Key    string // as written, and safe to show
+	Key    string // as written in the file, but cleaned for use in messages
 	Config *authn.AuthConfig
 	Err    error
 
 	key key
 }
 
-// A Helper is a credential helper, and the server name to ask it for.
+// A Helper says which credential helper to run (docker-credential-NAME), and which
+// server name to ask it for.
 type Helper struct {
 	Name, Server string
-	// Named means that the file names the host, so the helper is known to serve it.
+	// Named is true if the file mentions the host, in credHelpers or by an empty
+	// entry. If it is false, the helper is only the default for all hosts.
 	Named bool
 }
 
-// Parse reads the format of config.json.
+// Parse parses Docker's config.json or Podman's auth.json.
 func Parse(data []byte) (*File, error) {
 	var doc struct {
 		Auths       map[string]json.RawMessage `json:"auths"`
@@ -62,14 +66,15 @@ func Parse(data []byte) (*File, error) {
 		return nil, err
 	}
 	f := fromJSON(doc.Auths)
-	f.store = strings.TrimSpace(doc.CredsStore)
+	f.credsStore = strings.TrimSpace(doc.CredsStore)
 	for _, server := range slices.Sorted(maps.Keys(doc.CredHelpers)) {
 		f.addHelper(server, strings.TrimSpace(doc.CredHelpers[server]))
 	}
 	return f, nil
 }
 
-// ParseAuths reads the format of config.json as the kubelet does: its "auths" alone.
+// ParseAuths parses config.json as the kubelet does: it reads "auths" and ignores
+// credential helpers.
 func ParseAuths(data []byte) (*File, error) {
 	var doc struct {
 		Auths map[string]json.RawMessage `json:"auths"`
@@ -80,7 +85,8 @@ func ParseAuths(data []byte) (*File, error) {
 	return fromJSON(doc.Auths), nil
 }
 
-// ParseLegacy reads the format of .dockercfg, which has no "auths" around its entries.
+// ParseLegacy parses the older .dockercfg format, whose entries are at the top
+// level instead of under "auths".
 func ParseLegacy(data []byte) (*File, error) {
 	var auths map[string]json.RawMessage
 	if err := decode(data, &auths); err != nil {
@@ -88,12 +94,12 @@ func ParseLegacy(data []byte) (*File, error) {
 	}
 	f := fromJSON(auths)
 	if _, wrapped := auths["auths"]; wrapped {
-		f.note(`it has an "auths" object, which the .dockercfg format does not`)
+		f.addNote(`it has an "auths" object, which the .dockercfg format does not`)
 	}
 	return f, nil
 }
 
-// New indexes credentials that are already decoded.
+// New returns a File with credentials that are already decoded, by key.
 func New(configs map[string]authn.AuthConfig) *File {
 	f := new(File)
 	for _, written := range slices.Sorted(maps.Keys(configs)) {
@@ -102,6 +108,8 @@ func New(configs map[string]authn.AuthConfig) *File {
 	return f
 }
 
+// decode parses a JSON file. A file with nothing but white space is valid and
+// empty.
 func decode[T any](data []byte, into *T) error {
 	if len(data) > textfile.MaxSize {
 		return textfile.ErrTooLarge
@@ -121,21 +129,24 @@ func fromJSON(auths map[string]json.RawMessage) *File {
 	return f
 }
 
+// add indexes one entry. If err is set the entry is broken; it is still indexed,
+// so that a lookup which matches it can report the error.
 func (f *File) add(written string, config authn.AuthConfig, err error) {
 	e := &Entry{Key: scrub.Name(written)}
 	var ok bool
 	switch e.key, ok = parseKey(written); {
 	case !ok:
-		f.note(fmt.Sprintf("key %q is not a registry name", e.Key))
+		f.addNote(fmt.Sprintf("key %q is not a registry name", e.Key))
 		return
 	case err != nil:
 		e.Err = fmt.Errorf("entry %q: %w", e.Key, err)
-		f.note(e.Err.Error())
+		f.addNote(e.Err.Error())
 	case config == authn.AuthConfig{}:
-		if f.markers == nil { // "docker login" leaves an empty entry beside a helper
-			f.markers = map[string]bool{}
+		// "docker login" writes an empty entry when it stores the login in a helper.
+		if f.helperHosts == nil {
+			f.helperHosts = map[string]bool{}
 		}
-		f.markers[e.key.host] = true
+		f.helperHosts[e.key.host] = true
 		return
 	default:
 		e.Config = &config
@@ -144,40 +155,40 @@ func (f *File) add(written string, config authn.AuthConfig, err error) {
 		f.globs = append(f.globs, e)
 		return
 	}
-	if f.literal == nil {
-		f.literal, f.partial = map[string][]*Entry{}, map[string]*Entry{}
+	if f.byKey == nil {
+		f.byKey, f.pathEntries = map[string][]*Entry{}, map[string]*Entry{}
 	}
 	index := e.key.host + e.key.path
-	f.literal[index] = append(f.literal[index], e)
+	f.byKey[index] = append(f.byKey[index], e)
 	if e.key.path == "" {
 		return
 	}
-	f.partial[e.key.host] = e
-	if e.key.scheme { // in a Docker file it covers the host
-		f.literal[e.key.host] = append(f.literal[e.key.host], e)
+	f.pathEntries[e.key.host] = e
+	if e.key.hasScheme { // Docker ignores the path of such a key, so index it by host too
+		f.byKey[e.key.host] = append(f.byKey[e.key.host], e)
 	}
 }
 
 func (f *File) addHelper(server, name string) {
 	k, ok := parseKey(server)
 	if !ok {
-		f.note(fmt.Sprintf("credHelpers key %q is not a registry name", scrub.Name(server)))
+		f.addNote(fmt.Sprintf("credHelpers key %q is not a registry name", scrub.Name(server)))
 		return
 	}
 	if f.helpers == nil {
 		f.helpers = map[string]Helper{}
 	}
 	index := k.host
-	if !k.scheme {
+	if !k.hasScheme {
 		index += k.path
 	}
-	// Of several spellings, the one that Docker itself looks up wins.
+	// If several keys mean the same, the one that Docker itself looks up wins.
 	if _, taken := f.helpers[index]; !taken || server == serverName(index) {
 		f.helpers[index] = Helper{Name: name, Server: serverName(index), Named: true}
 	}
 }
 
-func (f *File) note(text string) {
+func (f *File) addNote(text string) {
 	switch {
 	case len(f.Notes) < maxNotes:
 		f.Notes = append(f.Notes, text)
@@ -186,6 +197,9 @@ func (f *File) note(text string) {
 	}
 }
 
+// parseEntry decodes one value of "auths". Its "auth" field, the base64 of
+// "user:password", overrides "username" and "password". White space and missing
+// padding in the base64 are accepted.
 func parseEntry(data []byte) (authn.AuthConfig, error) {
 	var e struct{ Username, Password, Auth, IdentityToken, RegistryToken string }
 	if err := textfile.JSON(data, &e); err != nil {
@@ -200,7 +214,8 @@ func parseEntry(data []byte) (authn.AuthConfig, error) {
 	if err != nil {
 		return authn.AuthConfig{}, errors.New(`"auth" is not base64`)
 	}
-	// Only the explicit fields can say where a user name that has a colon ends.
+	// If both forms agree, keep the separate fields: splitting "auth" would go wrong
+	// for a user name that contains a colon.
 	if string(decoded) == e.Username+":"+e.Password {
 		return config, nil
 	}

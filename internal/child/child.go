@@ -1,4 +1,5 @@
-// Package child runs other programs under a context, with bounded output.
+// Package child runs other programs, such as credential helpers. It limits their
+// output, and kills them and their descendants when the context ends.
 package child
 
 import (
@@ -15,15 +16,17 @@ import (
 )
 
 const (
-	// MaxOutput is the most that a program may print.
+	// MaxOutput is the most bytes that a program may write to standard output.
 	MaxOutput = 1 << 20
+	// maxStderr is how much of standard error is kept. The rest is discarded.
 	maxStderr = 64 << 10
-	// pipeDelay is how long a descendant may hold the pipes after the program has ended.
+	// pipeDelay is how long Run waits for the output pipes to close after the
+	// program has exited. A descendant, such as an agent, may keep them open.
 	pipeDelay = time.Second
 )
 
 var (
-	// ErrTooMuch is the error for more than MaxOutput bytes.
+	// ErrTooMuch is returned for a program that writes more than MaxOutput bytes.
 	ErrTooMuch = errors.New("printed more than the limit of 1 MiB")
 	// ErrCannotStart is wrapped by the error for a program that is missing or cannot be executed.
 	ErrCannotStart = errors.New("cannot be started")
@@ -33,23 +36,26 @@ var (
 type Command struct {
 	Path  string // looked up on PATH if it has no separator
 	Args  []string
-	Env   []string // added to the process's own
+	Env   []string // added to this process's environment
 	Stdin []byte
 
-	line string // for the shell
+	shellLine string // the command line, if Shell made this Command
 }
 
-// Output is what a program printed. It may hold secrets: never quote it.
+// Output is what a program printed. It may contain secrets, so never put it in an
+// error or a log.
 type Output struct {
 	Stdout, Stderr []byte
 }
 
-// Run runs the program to its end. When ctx ends, it kills the program and its
-// descendants and returns ctx's error. No error holds any of the output.
+// Run runs the program and waits for it to exit. If ctx ends first, Run kills the
+// program and its descendants and returns ctx's error. If the program exits with a
+// failure, Run returns its output as well as an error. The error's text never
+// includes any output.
 func (c Command) Run(ctx context.Context) (Output, error) {
 	runCtx, stop := context.WithCancel(ctx)
 	defer stop()
-	stdout, stderr := &capped{limit: MaxOutput, full: stop}, &capped{limit: maxStderr}
+	stdout, stderr := &limitedBuffer{limit: MaxOutput, onOverflow: stop}, &limitedBuffer{limit: maxStderr}
 
 	cmd := exec.CommandContext(runCtx, c.Path, c.Args...)
 	cmd.Env = append(os.Environ(), c.Env...)
@@ -67,7 +73,7 @@ func (c Command) Run(ctx context.Context) (Output, error) {
 
 	out := Output{textfile.Decode(stdout.data), stderr.data}
 	switch {
-	case stdout.over:
+	case stdout.overflowed:
 		return Output{}, ErrTooMuch
 	case err == nil || errors.Is(err, exec.ErrWaitDelay):
 		return out, nil
@@ -77,6 +83,8 @@ func (c Command) Run(ctx context.Context) (Output, error) {
 	return out, fmt.Errorf("ended with %s", cmd.ProcessState)
 }
 
+// startError returns the error for a program that did not start. It leaves out the
+// program's path, which the caller knows.
 func startError(ctx context.Context, err error) error {
 	if ctx.Err() != nil {
 		return ctx.Err()
@@ -90,21 +98,23 @@ func startError(ctx context.Context, err error) error {
 	return fmt.Errorf("%w: %w", ErrCannotStart, err)
 }
 
-// capped keeps the first limit bytes written to it.
-type capped struct {
-	limit int
-	full  func()
-	data  []byte
-	over  bool
+// A limitedBuffer keeps the first limit bytes written to it and discards the rest.
+// It needs no lock: os/exec writes to it from one goroutine, and Run reads it only
+// after Wait has returned.
+type limitedBuffer struct {
+	limit      int
+	onOverflow func() // optional; called by each Write that does not fit
+	data       []byte
+	overflowed bool
 }
 
-func (c *capped) Write(p []byte) (int, error) {
+func (c *limitedBuffer) Write(p []byte) (int, error) {
 	room := c.limit - len(c.data)
 	c.data = append(c.data, p[:min(len(p), room)]...)
 	if len(p) > room {
-		c.over = true
-		if c.full != nil {
-			c.full()
+		c.overflowed = true
+		if c.onOverflow != nil {
+			c.onOverflow()
 		}
 	}
 	return len(p), nil

@@ -10,17 +10,20 @@ import (
 
 // Shell returns the command that runs line in the system's shell.
 func Shell(line string) Command {
-	return Command{Path: "cmd.exe", line: line}
+	return Command{Path: "cmd.exe", shellLine: line}
 }
 
+// attributes hides the console window, and passes a shell command line on
+// unchanged.
 func attributes(c Command) *syscall.SysProcAttr {
 	attrs := &syscall.SysProcAttr{HideWindow: true}
-	if c.line != "" { // cmd.exe does not undo the quoting that Args would get
-		attrs.CmdLine = `cmd.exe /S /C "` + c.line + `"`
+	if c.shellLine != "" { // cmd.exe does not undo the quoting that Args would get
+		attrs.CmdLine = `cmd.exe /S /C "` + c.shellLine + `"`
 	}
 	return attrs
 }
 
+// killTree kills p and its descendants, or only p if taskkill fails.
 func killTree(p *os.Process) error {
 	ctx, cancel := context.WithTimeout(context.Background(), pipeDelay)
 	defer cancel()
@@ -30,5 +33,6 @@ func killTree(p *os.Process) error {
 	return p.Kill()
 }
 
-// killOrphans does nothing: Windows finds descendants only through a living parent.
+// killOrphans does nothing: taskkill cannot find a process's descendants after it
+// has exited.
 func killOrphans(*os.Process) {}

@@ -1,22 +1,26 @@
-// Package cloudhost recognises the registries of the clouds from their names
-// alone. A match sends that host a token, so only whole labels count.
+// Package cloudhost recognises the registries of AWS, Google Cloud and Azure by
+// host name, without any I/O. A host that matches will be sent a cloud token, so
+// matching is strict: it compares whole DNS labels, never substrings.
 //
-// Every function takes a host as regname.Host returns it.
+// Hosts must be in the form that regname.Host returns.
 package cloudhost
 
 import "strings"
 
-// isLabel reports whether s is one DNS label in lower case.
+// isLabel reports whether s is one DNS label in lower case. See
+// https://www.rfc-editor.org/rfc/rfc1123#section-2.1.
 func isLabel(s string) bool {
-	return len(s) <= 63 && only(s, "abcdefghijklmnopqrstuvwxyz0123456789-") && s[0] != '-' && s[len(s)-1] != '-'
+	return len(s) <= 63 && consistsOf(s, "abcdefghijklmnopqrstuvwxyz0123456789-") && s[0] != '-' && s[len(s)-1] != '-'
 }
 
-func isNumber(s string) bool { return only(s, "0123456789") }
+func isNumber(s string) bool { return consistsOf(s, "0123456789") }
 
-func only(s, alphabet string) bool { return s != "" && strings.Trim(s, alphabet) == "" }
+// consistsOf reports whether s is not empty and has only characters from alphabet.
+func consistsOf(s, alphabet string) bool { return s != "" && strings.Trim(s, alphabet) == "" }
 
-// between reports whether host is prefix, one label, then suffix.
-func between(host, prefix, suffix string) bool {
+// hasOneLabelBetween reports whether host is prefix, then one DNS label, then
+// suffix.
+func hasOneLabelBetween(host, prefix, suffix string) bool {
 	host, hasPrefix := strings.CutPrefix(host, prefix)
 	host, hasSuffix := strings.CutSuffix(host, suffix)
 	return hasPrefix && hasSuffix && isLabel(host)
@@ -24,15 +28,16 @@ func between(host, prefix, suffix string) bool {
 
 // Google reports whether host is gcr.io or Artifact Registry.
 func Google(host string) bool {
-	return host == "gcr.io" || between(host, "", ".gcr.io") ||
-		between(host, "", "-docker.pkg.dev") || between(host, "docker.", ".rep.pkg.dev")
+	return host == "gcr.io" || hasOneLabelBetween(host, "", ".gcr.io") ||
+		hasOneLabelBetween(host, "", "-docker.pkg.dev") || hasOneLabelBetween(host, "docker.", ".rep.pkg.dev")
 }
 
-// An AzureCloud is one of Azure's separate clouds.
+// An AzureCloud describes one of Azure's clouds. Each has its own registries and
+// identities, and a token from one is not valid in another.
 type AzureCloud struct {
 	Name      string // as azure.json spells it
-	Suffix    string // of its registries
-	Authority string // the host of its Entra ID
+	Suffix    string // how its registries' host names end
+	Authority string // the host at which Entra ID issues its tokens
 }
 
 // AzureClouds lists the clouds, the public one first.
@@ -42,12 +47,14 @@ var AzureClouds = [...]AzureCloud{
 	{"AzureUSGovernmentCloud", ".azurecr.us", "login.microsoftonline.us"},
 }
 
-// ACR returns the cloud of which host is a login server.
+// ACR reports whether host is an Azure Container Registry, and in which cloud. It
+// accepts NAME.azurecr.io and the regional NAME.REGION.geo.azurecr.io, and the
+// same forms in the other clouds.
 func ACR(host string) (AzureCloud, bool) {
 	for _, cloud := range AzureClouds {
 		if rest, ok := strings.CutSuffix(host, cloud.Suffix); ok {
 			registry, region, regional := strings.Cut(rest, ".")
-			return cloud, isLabel(registry) && (!regional || between(region, "", ".geo"))
+			return cloud, isLabel(registry) && (!regional || hasOneLabelBetween(region, "", ".geo"))
 		}
 	}
 	return AzureCloud{}, false

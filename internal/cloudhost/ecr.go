@@ -5,17 +5,21 @@ import (
 	"strings"
 )
 
-// An ECRHost says where the token for an ECR registry comes from.
+// An ECRHost is what the host name of an ECR registry says about it. That decides
+// which AWS endpoint issues the registry's tokens.
 type ECRHost struct {
 	Partition, Region string
 	FIPS, Public      bool
 }
 
+// A partition is a group of AWS regions with its own identities and domain names.
+// See
+// https://docs.aws.amazon.com/whitepapers/latest/aws-fault-isolation-boundaries/partitions.html.
 type partition struct {
-	name              string
-	areas             []string // a region is AREA-WORD-NUMBER
-	suffix, dualStack string
-	fips              bool
+	name                    string
+	regionPrefixes          []string // a region is named PREFIX-WORD-NUMBER, as in us-gov-west-1
+	suffix, dualStackSuffix string   // the domains of its IPv4 and dual-stack hosts; "" if it has none
+	hasFIPS                 bool
 }
 
 var partitions = [...]partition{
@@ -29,7 +33,8 @@ var partitions = [...]partition{
 	{"aws-iso-f", []string{"us-isof"}, "csp.hci.ic.gov", "", false},
 }
 
-// AWSPartition returns the partition of region, or "" if it has the shape of none.
+// AWSPartition returns the name of the partition that region is in, or "" if the
+// name fits no partition. It goes by the form of the name, so new regions work.
 func AWSPartition(region string) string {
 	if p := partitionOf(region); p != nil {
 		return p.name
@@ -38,20 +43,20 @@ func AWSPartition(region string) string {
 }
 
 func partitionOf(region string) *partition {
-	rest, number := cutLast(region)
-	area, word := cutLast(rest)
+	rest, number := cutLastHyphen(region)
+	prefix, word := cutLastHyphen(rest)
 	if !isNumber(number) || !isLabel(word) || !isLabel(region) {
 		return nil
 	}
 	for i := range partitions {
-		if slices.Contains(partitions[i].areas, area) {
+		if slices.Contains(partitions[i].regionPrefixes, prefix) {
 			return &partitions[i]
 		}
 	}
 	return nil
 }
 
-func cutLast(s string) (before, after string) {
+func cutLastHyphen(s string) (before, after string) {
 	i := strings.LastIndexByte(s, '-')
 	if i < 0 {
 		return "", s
@@ -59,7 +64,11 @@ func cutLast(s string) (before, after string) {
 	return s[:i], s[i+1:]
 }
 
-// ECR recognises a private or public ECR registry.
+// ECR reports whether host is an ECR registry. Besides ECR Public, it accepts
+// these forms, with the domains of the region's partition:
+//
+//	ACCOUNT.dkr.ecr[-fips].REGION.amazonaws.com
+//	ACCOUNT.dkr-ecr[-fips].REGION.on.aws (dual-stack)
 func ECR(host string) (ECRHost, bool) {
 	if host == "public.ecr.aws" || host == "ecr-public.aws.com" {
 		return ECRHost{Partition: "aws", Region: "us-east-1", Public: true}, true
@@ -68,21 +77,21 @@ func ECR(host string) (ECRHost, bool) {
 	if len(account) != 12 || !isNumber(account) {
 		return ECRHost{}, false
 	}
-	rest, classic := strings.CutPrefix(rest, "dkr.ecr")
-	if !classic {
+	rest, dotted := strings.CutPrefix(rest, "dkr.ecr")
+	if !dotted {
 		var ok bool
 		if rest, ok = strings.CutPrefix(rest, "dkr-ecr"); !ok {
 			return ECRHost{}, false
 		}
 	}
 	rest, fips := strings.CutPrefix(rest, "-fips")
-	rest, dot := strings.CutPrefix(rest, ".")
+	rest, hasDot := strings.CutPrefix(rest, ".")
 	region, suffix, _ := strings.Cut(rest, ".")
 	p := partitionOf(region)
-	if !dot || p == nil || suffix == "" || fips && !p.fips {
+	if !hasDot || p == nil || suffix == "" || (fips && !p.hasFIPS) {
 		return ECRHost{}, false
 	}
-	// China's dual-stack name is in use with both spellings of "dkr-ecr".
-	ok := classic && suffix == p.suffix || suffix == p.dualStack && (!classic || p.name == "aws-cn")
+	// China's dual-stack hosts are in use with both "dkr.ecr" and "dkr-ecr".
+	ok := (dotted && suffix == p.suffix) || (suffix == p.dualStackSuffix && (!dotted || p.name == "aws-cn"))
 	return ECRHost{Partition: p.name, Region: region, FIPS: fips}, ok
 }

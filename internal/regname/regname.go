@@ -1,4 +1,5 @@
-// Package regname gives registries and repositories one spelling each.
+// Package regname normalises the names of registries and repositories, so that two
+// names for the same thing are equal as strings.
 package regname
 
 import (
@@ -8,10 +9,11 @@ import (
 	"github.com/google/go-containerregistry/pkg/name"
 )
 
-// Hub is the one name of Docker Hub.
+// Hub is the normalised name of Docker Hub, "index.docker.io".
 const Hub = name.DefaultRegistry
 
-// Host lowers the case of host, drops port 443, and maps Docker Hub's names to Hub.
+// Host normalises a registry's host: it converts it to lower case, drops port 443,
+// and replaces Docker Hub's other names with Hub.
 func Host(host string) string {
 	host = strings.TrimSuffix(Lower(host), ":443")
 	if host == "docker.io" || host == "registry-1.docker.io" {
@@ -20,7 +22,8 @@ func Host(host string) string {
 	return host
 }
 
-// Lower lowers ASCII letters only: Unicode would turn a Kelvin sign into a "k".
+// Lower converts ASCII letters to lower case. Unlike strings.ToLower, it cannot
+// turn one host into another: that function maps the Kelvin sign (U+212A) to "k".
 func Lower(s string) string {
 	var lowered []byte
 	for i := range len(s) {
@@ -37,7 +40,8 @@ func Lower(s string) string {
 	return string(lowered)
 }
 
-// Of returns "host/repository" for a repository, tag or digest, and "host" for a registry.
+// Of returns the normalised name of target: "host/repository" for a repository,
+// tag or digest, and "host" for a registry.
 func Of(target authn.Resource) string {
 	var path string
 	if repo, ok := target.(interface{ RepositoryStr() string }); ok {

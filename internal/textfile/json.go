@@ -15,20 +15,23 @@ import (
 // ErrUnknownField is wrapped by the error of StrictJSON, which names the field.
 var ErrUnknownField = errors.New("unknown field")
 
-// JSON decodes the first value in data; like Docker, it ignores what follows.
-// Its errors give a position or a field, never content.
+// JSON decodes the first JSON value in data and, like Docker, ignores what
+// follows. Its errors name a position or a field but never quote a value, which
+// may be a secret.
 func JSON[T any](data []byte, into *T) error {
-	return explain(data, json.NewDecoder(bytes.NewReader(data)).Decode(into))
+	return describeError(data, json.NewDecoder(bytes.NewReader(data)).Decode(into))
 }
 
-// StrictJSON is JSON for a format in which an unknown field is an error.
+// StrictJSON is like JSON, but an unknown field is an error.
 func StrictJSON[T any](data []byte, into *T) error {
 	decoder := json.NewDecoder(bytes.NewReader(data))
 	decoder.DisallowUnknownFields()
-	return explain(data, decoder.Decode(into))
+	return describeError(data, decoder.Decode(into))
 }
 
-func explain(data []byte, err error) error {
+// describeError replaces an error from encoding/json, which may quote the input,
+// with one that is safe to show.
+func describeError(data []byte, err error) error {
 	if err == nil {
 		return nil
 	}
@@ -40,9 +43,9 @@ func explain(data []byte, err error) error {
 	}
 	if mismatch, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
 		if mismatch.Field == "" {
-			return fmt.Errorf("not %s", kindOf(mismatch.Type))
+			return fmt.Errorf("not %s", describeType(mismatch.Type))
 		}
-		return fmt.Errorf("field %q is not %s", mismatch.Field, kindOf(mismatch.Type))
+		return fmt.Errorf("field %q is not %s", mismatch.Field, describeType(mismatch.Type))
 	}
 	switch {
 	case errors.Is(err, io.EOF):
@@ -53,7 +56,8 @@ func explain(data []byte, err error) error {
 	return errors.New("a JSON value has the wrong format")
 }
 
-func kindOf(t reflect.Type) string {
+// describeType names the kind of JSON value that decodes into t.
+func describeType(t reflect.Type) string {
 	switch t.Kind() {
 	case reflect.Struct, reflect.Map:
 		return "a JSON object"

@@ -1,5 +1,6 @@
-// Package textfile reads configuration as editors save it, and reports what is
-// wrong with it without quoting it.
+// Package textfile reads configuration files, including those that an editor saved
+// as UTF-16 or with a byte order mark. The files may hold secrets, so errors say
+// what is wrong without quoting any value.
 package textfile
 
 import (
@@ -13,19 +14,21 @@ import (
 	"unicode/utf16"
 )
 
-// MaxSize is the most that a file may hold.
+// MaxSize is the size in bytes of the largest file that can be read.
 const MaxSize = 16 << 20
 
-// ErrTooLarge is the error for more than MaxSize bytes.
+// ErrTooLarge is returned for a file of more than MaxSize bytes.
 var ErrTooLarge = errors.New("larger than the limit of 16 MiB")
 
-// Read returns the text of the file at path as UTF-8. Its errors leave the path to the caller.
+// Read returns the text of the file at path as UTF-8. Its errors do not include
+// the path; the caller adds it.
 func Read(path string) ([]byte, error) {
 	data, err := ReadBytes(path)
 	return Decode(data), err
 }
 
-// ReadBytes is Read for a file that may be binary.
+// ReadBytes is like Read, but returns the bytes as they are, for a file that may
+// be binary.
 func ReadBytes(path string) ([]byte, error) {
 	data, err := read(path)
 	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
@@ -63,7 +66,9 @@ func read(path string) ([]byte, error) {
 	return data.Bytes(), nil
 }
 
-// Decode drops a byte order mark and turns UTF-16 into UTF-8.
+// Decode converts UTF-16 to UTF-8 and drops a byte order mark. It recognises
+// UTF-16 by its byte order mark, or by exactly one of the first two bytes being
+// zero, as they are for an ASCII character. Other data is taken to be UTF-8.
 func Decode(data []byte) []byte {
 	var order binary.ByteOrder
 	switch {
@@ -83,6 +88,7 @@ func Decode(data []byte) []byte {
 	return bytes.TrimLeft(data, "\uFEFF")
 }
 
+// position describes a byte offset in data as a line and a column, counted from 1.
 func position(data []byte, offset int64) string {
 	before := data[:min(max(offset, 0), int64(len(data)))]
 	column := len(before) - bytes.LastIndexByte(before, '\n') - 1
