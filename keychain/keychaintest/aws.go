@@ -12,26 +12,31 @@ import (
 	"github.com/ctxchain/ctxchain/internal/cloudhost"
 )
 
-// AWS is a fake of AWS, in every partition. Its Issuer is that of ECR tokens,
-// which last twelve hours. Identities are named by their ARNs. A request's key,
-// session token and signing scope are checked, and its signature is not.
+// AWS is a fake of the AWS APIs that lead to an ECR login, in every partition. The
+// embedded Issuer issues ECR tokens, which last twelve hours. An identity is named
+// by its ARN. The fake checks a request's access key, session token and signing
+// scope, but not its signature.
+//
+// Its methods are safe for concurrent use.
 type AWS struct {
 	*Issuer
 	// STS serves AssumeRole and AssumeRoleWithWebIdentity.
 	STS *Server
 	// ECR serves GetAuthorizationToken, for ECR Public too.
 	ECR *Server
-	// IMDS and PodIdentity are set by EKS.
+	// IMDS is the instance metadata service, and PodIdentity the EKS Pod Identity
+	// agent. Both are nil unless Network.EKS made this fake.
 	IMDS, PodIdentity *Server
-	// Role is that of the pod that EKS has set up.
+	// Role is the ARN of the role that Network.EKS gave the pod.
 	Role string
 
 	network  *Network
-	sessions *Issuer
-	trusts   table[trust, string] // to the audience
+	sessions *Issuer                // issues session tokens and IMDS tokens
+	trusts   syncMap[trust, string] // the token audience that each trust requires; "-" for none
 }
 
-// AWS adds AWS's APIs, and gives the process no identity there.
+// AWS adds STS and ECR to the network. Unlike EKS, it gives the process no AWS
+// identity.
 func (n *Network) AWS() *AWS {
 	a := &AWS{Issuer: newIssuer(12 * time.Hour), network: n, sessions: newIssuer(time.Hour)}
 	a.STS = n.Serve(http.HandlerFunc(a.serveSTS), "sts.*-*-*", "sts-fips.*", "sts.amazonaws.com")
@@ -39,15 +44,16 @@ func (n *Network) AWS() *AWS {
 	return a
 }
 
-// Registry adds an ECR registry, private or public, which takes only this AWS's
-// tokens for its region. The pod's Role may pull everything in it.
+// Registry adds an ECR registry, private or public. It accepts the tokens that
+// this fake issued for the registry's region. The pod's Role may pull from every
+// repository.
 func (a *AWS) Registry(host string) *Registry {
 	where, _ := cloudhost.ECR(host)
 	audience := where.Region
 	if where.Public {
 		audience = "public"
 	}
-	r := a.network.registry(host, RegistryOptions{Basic: !where.Public}, dialect{ecr: true, login: func(_, user, password string) (claims, bool) {
+	r := a.network.registry(host, RegistryOptions{Basic: !where.Public}, vendorRules{ecr: true, login: func(_, user, password string) (claims, bool) {
 		c, ok := a.verify(password, audience)
 		return c, ok && user == "AWS"
 	}})
@@ -62,40 +68,45 @@ func (a *AWS) Keys(arn string) (accessKeyID, secretAccessKey string) {
 	return "AKIA" + hex.EncodeToString([]byte(arn)), a.sessions.sign(arn)
 }
 
-// Trust lets a subject assume a role: a ServiceAccount's, with a token for the
-// audience, or with no audience an identity's ARN.
+// Trust lets subject assume a role. For AssumeRoleWithWebIdentity, subject is a
+// ServiceAccountSubject and its token must be for audience. For AssumeRole,
+// subject is the caller's ARN and audience is empty.
 func (a *AWS) Trust(roleARN, subject, audience string) {
 	a.trusts.set(trust{roleARN, subject}, cmp.Or(audience, "-"))
 }
 
-// session returns temporary keys as IMDS and the Pod Identity agent give them.
-func (a *AWS) session(arn string) object {
+// session returns temporary keys for arn, in the format of IMDS and the Pod
+// Identity agent.
+func (a *AWS) session(arn string) jsonObject {
 	id, secret := a.Keys(arn)
 	token, issued := a.sessions.issue(claims{Subject: arn, Audience: audiences{"aws"}})
-	return object{
+	return jsonObject{
 		"Code": "Success", "AccessKeyId": "ASIA" + id[4:], "SecretAccessKey": secret, "Token": token,
 		"Expiration": issued.expiry().UTC().Format(time.RFC3339),
 	}
 }
 
-// signer returns who has signed r for the service, and in which region. It
-// returns no ARN for keys that the partition does not know.
+// signer returns the identity that signed r for service, and the region that it
+// signed for. The ARN is empty if the keys are not valid in that partition, or if
+// they are temporary (ASIA...) and lack a valid session token. See
+// https://docs.aws.amazon.com/AmazonS3/latest/API/sigv4-auth-using-authorization-header.html.
 func (a *AWS) signer(r *http.Request, service string) (arn, region string) {
 	_, credential, _ := strings.Cut(r.Header.Get("Authorization"), "Credential=")
 	scope := strings.Split(credential, "/") // key, date, region, service
 	if len(scope) < 5 || len(scope[0]) < 4 || scope[3] != service {
 		return "", ""
 	}
-	decoded, _ := hex.DecodeString(scope[0][4:]) // junk is in no partition
+	decoded, _ := hex.DecodeString(scope[0][4:]) // Keys put the ARN here; anything else fails inPartition
 	arn, region = string(decoded), scope[2]
 	session, live := a.sessions.verify(r.Header.Get("X-Amz-Security-Token"), "aws")
-	if !inPartition(arn, cmp.Or(regionOf(r.Host), region)) || strings.HasPrefix(scope[0], "ASIA") && (!live || session.Subject != arn) {
+	if !inPartition(arn, cmp.Or(regionOf(r.Host), region)) || (strings.HasPrefix(scope[0], "ASIA") && (!live || session.Subject != arn)) {
 		return "", region
 	}
 	return arn, region
 }
 
-// regionOf returns the region in an API's host name, or "" for a Server's URL.
+// regionOf returns the region in an API's host name, or "" if there is none, as in
+// the loopback address from Server.URL.
 func regionOf(host string) string {
 	for label := range strings.SplitSeq(host, ".") {
 		if cloudhost.AWSPartition(label) != "" {
@@ -105,10 +116,14 @@ func regionOf(host string) string {
 	return ""
 }
 
+// inPartition reports whether arn is in the partition of region. An empty region
+// allows any.
 func inPartition(arn, region string) bool {
 	return region == "" || strings.HasPrefix(arn, "arn:"+cloudhost.AWSPartition(region)+":")
 }
 
+// serveECR serves GetAuthorizationToken. See
+// https://docs.aws.amazon.com/AmazonECR/latest/APIReference/API_GetAuthorizationToken.html.
 func (a *AWS) serveECR(w http.ResponseWriter, r *http.Request) {
 	public := strings.HasPrefix(r.Header.Get("X-Amz-Target"), "SpencerFrontendService.")
 	service := "ecr"
@@ -117,24 +132,26 @@ func (a *AWS) serveECR(w http.ResponseWriter, r *http.Request) {
 	}
 	arn, region := a.signer(r, service)
 	if arn == "" {
-		answer(w, http.StatusBadRequest, object{"__type": "UnrecognizedClientException", "message": "The security token included in the request is invalid."})
+		writeJSON(w, http.StatusBadRequest, jsonObject{"__type": "UnrecognizedClientException", "message": "The security token included in the request is invalid."})
 		return
 	}
 	if public {
 		region = "public"
 	}
 	password, issued := a.issue(claims{Subject: arn, Audience: audiences{region}})
-	data := object{"authorizationToken": base64.StdEncoding.EncodeToString([]byte("AWS:" + password)), "expiresAt": issued.Expires}
+	data := jsonObject{"authorizationToken": base64.StdEncoding.EncodeToString([]byte("AWS:" + password)), "expiresAt": issued.Expires}
 	if public {
-		answer(w, http.StatusOK, object{"authorizationData": data})
+		writeJSON(w, http.StatusOK, jsonObject{"authorizationData": data})
 		return
 	}
-	// The caller's own registry, whichever one it means to use.
+	// Like ECR, name the registry of the caller's own account, though the token works for others.
 	_, account, _ := strings.Cut(arn, "::")
 	data["proxyEndpoint"] = fmt.Sprintf("https://%.12s.dkr.ecr.%s.amazonaws.com", account, region)
-	answer(w, http.StatusOK, object{"authorizationData": []object{data}})
+	writeJSON(w, http.StatusOK, jsonObject{"authorizationData": []jsonObject{data}})
 }
 
+// serveSTS serves AssumeRole and AssumeRoleWithWebIdentity. See
+// https://docs.aws.amazon.com/STS/latest/APIReference/API_AssumeRoleWithWebIdentity.html.
 func (a *AWS) serveSTS(w http.ResponseWriter, r *http.Request) {
 	refuse := func(status int, code, message string) {
 		w.WriteHeader(status)

@@ -16,28 +16,33 @@ import (
 	"github.com/ctxchain/ctxchain/internal/cloudhost"
 )
 
+// acrResource is the audience of the Entra ID access tokens that ACR accepts.
 const acrResource = "https://containerregistry.azure.net"
 
-// Azure is a fake of Azure's three clouds, with one tenant. Its Issuer is that of
-// ACR's refresh tokens, which last three hours. Identities are named by their client IDs.
+// Azure is a fake of Entra ID and ACR in Azure's three clouds, with one tenant.
+// The embedded Issuer issues ACR refresh tokens, which last three hours. An
+// identity is named by its client ID.
+//
+// Its methods are safe for concurrent use.
 type Azure struct {
 	*Issuer
-	// Entra serves each cloud's authority.
+	// Entra serves Entra ID, at each cloud's login host.
 	Entra *Server
 	// Exchange serves /oauth2/exchange for every registry.
 	Exchange *Server
-	// IMDS is set by AKS.
+	// IMDS is the instance metadata service. It is nil unless Network.AKS made this
+	// fake.
 	IMDS *Server
 	// TenantID is the only tenant.
 	TenantID string
-	// ClientID is that of the pod that AKS has set up.
+	// ClientID is the identity that Network.AKS gave the pod.
 	ClientID string
 
-	network *Network
-	entra   *Issuer
-	secrets table[string, string]
-	keys    table[string, *rsa.PublicKey]
-	trusts  table[trust, string] // to the audience
+	network      *Network
+	accessTokens *Issuer                         // issues Entra ID access tokens
+	secrets      syncMap[string, string]         // client secrets, by client ID
+	keys         syncMap[string, *rsa.PublicKey] // certificate keys, by client ID
+	trusts       syncMap[trust, string]          // the token audience that each trust requires
 }
 
 // AKSOptions describe a pod on AKS.
@@ -45,13 +50,15 @@ type AKSOptions struct {
 	// Cloud is AzurePublicCloud, the default, AzureChinaCloud or AzureUSGovernmentCloud.
 	Cloud string
 	// ManagedIdentities are the client IDs of the node's identities. If there are
-	// any, the pod has no workload identity, and its ClientID is the first.
+	// any, the pod gets no workload identity, and Azure.ClientID is the first of
+	// them.
 	ManagedIdentities []string
 }
 
-// Azure adds Entra ID, and gives the process no identity there.
+// Azure adds Entra ID to the network. Unlike AKS, it gives the process no Azure
+// identity.
 func (n *Network) Azure() *Azure {
-	z := &Azure{Issuer: newIssuer(3 * time.Hour), network: n, entra: newIssuer(time.Hour), TenantID: "7e4a4700-0000-4000-8000-000000000001"}
+	z := &Azure{Issuer: newIssuer(3 * time.Hour), network: n, accessTokens: newIssuer(time.Hour), TenantID: "7e4a4700-0000-4000-8000-000000000001"}
 	z.Entra, z.Exchange = n.Serve(http.HandlerFunc(z.serveEntra)), n.Serve(http.HandlerFunc(z.serveExchange))
 	for _, cloud := range cloudhost.AzureClouds {
 		n.route(z.Entra, cloud.Authority)
@@ -59,7 +66,7 @@ func (n *Network) Azure() *Azure {
 	return z
 }
 
-// AKS makes this process a pod on AKS. It calls Isolate.
+// AKS makes this process look like a pod on AKS. It calls Isolate.
 func (n *Network) AKS(opts AKSOptions) *Azure {
 	n.Isolate()
 	z := n.Azure()
@@ -83,11 +90,11 @@ func (n *Network) AKS(opts AKSOptions) *Azure {
 	return z
 }
 
-// Registry adds a registry that takes only this Azure's tokens, from its own
-// cloud. The pod's ClientID may pull everything in it.
+// Registry adds an ACR registry. It accepts the tokens that this fake issued in
+// the registry's own cloud. The pod's ClientID may pull from every repository.
 func (z *Azure) Registry(host string) *Registry {
-	r := z.network.registry(host, RegistryOptions{}, dialect{
-		tokenPath: "/oauth2/token", deniedAtRealm: http.StatusUnauthorized,
+	r := z.network.registry(host, RegistryOptions{}, vendorRules{
+		tokenPath: "/oauth2/token", scopeDeniedStatus: http.StatusUnauthorized,
 		login: func(host, user, password string) (claims, bool) {
 			c, ok := z.verify(password, host)
 			return c, ok && (user == "" || user == "00000000-0000-0000-0000-000000000000")
@@ -100,27 +107,32 @@ func (z *Azure) Registry(host string) *Registry {
 	return r
 }
 
-// Secret returns a new secret of the application, and voids its last.
+// Secret returns a new client secret for the application. Its previous secret
+// stops working.
 func (z *Azure) Secret(clientID string) string {
 	secret := SecretMark + rand.Text()
 	z.secrets.set(clientID, secret)
 	return secret
 }
 
-// Certificate returns a new certificate of the application with its key, as PEM, and voids its last.
+// Certificate returns a new certificate and private key for the application, as
+// PEM. Its previous certificate stops working.
 func (z *Azure) Certificate(clientID string) []byte {
 	key := must(rsa.GenerateKey(rand.Reader, 2048))
 	z.keys.set(clientID, &key.PublicKey)
-	der := must(x509.CreateCertificate(rand.Reader, template(clientID), template(clientID), key.Public(), key))
+	der := must(x509.CreateCertificate(rand.Reader, certificateTemplate(clientID), certificateTemplate(clientID), key.Public(), key))
 	return slices.Concat(encodePEM("CERTIFICATE", der), encodePEM("PRIVATE KEY", must(x509.MarshalPKCS8PrivateKey(key))))
 }
 
-// Trust adds a federated credential: a ServiceAccount's subject may be the
-// application, with a token for the audience.
+// Trust adds a federated credential: the ServiceAccount with this subject may sign
+// in as the application, using a token for audience.
 func (z *Azure) Trust(clientID, subject, audience string) {
 	z.trusts.set(trust{clientID, subject}, audience)
 }
 
+// serveEntra serves OpenID discovery and the client credentials grant, with a
+// secret, a certificate or a federated token. See
+// https://learn.microsoft.com/entra/identity-platform/v2-oauth2-client-creds-grant-flow.
 func (z *Azure) serveEntra(w http.ResponseWriter, r *http.Request) {
 	refuse := func(status int, code, message string) {
 		oauthError(w, status, "invalid_client", fmt.Sprintf("AADSTS%s: %s Trace ID: %s Timestamp: %s", code, message, rand.Text(), time.Now().UTC().Format("2006-01-02 15:04:05Z")))
@@ -132,7 +144,7 @@ func (z *Azure) serveEntra(w http.ResponseWriter, r *http.Request) {
 	case !strings.HasPrefix(r.URL.Path, "/"+z.TenantID+"/"):
 		refuse(http.StatusBadRequest, "90002", "Tenant not found.")
 	case strings.HasSuffix(r.URL.Path, "/openid-configuration"):
-		answer(w, http.StatusOK, object{"issuer": base + "/v2.0", "authorization_endpoint": base + "/oauth2/v2.0/authorize", "token_endpoint": base + "/oauth2/v2.0/token"})
+		writeJSON(w, http.StatusOK, jsonObject{"issuer": base + "/v2.0", "authorization_endpoint": base + "/oauth2/v2.0/authorize", "token_endpoint": base + "/oauth2/v2.0/token"})
 	case assertion == "" && (secret == "" || secret != z.secrets.get(client)):
 		refuse(http.StatusUnauthorized, "7000215", "Invalid client secret provided.")
 	case assertion != "" && audience == "" && !signedBy(assertion, z.keys.get(client)):
@@ -141,16 +153,19 @@ func (z *Azure) serveEntra(w http.ResponseWriter, r *http.Request) {
 		refuse(http.StatusUnauthorized, "700212", "No matching federated identity record found for presented assertion audience.")
 	default:
 		resource, _, _ := strings.Cut(r.PostFormValue("scope"), "/.default")
-		token, issued := z.entra.issue(claims{Subject: client, Audience: audiences{resource}, Issuer: r.Host})
-		answer(w, http.StatusOK, object{"access_token": token, "token_type": "Bearer", "expires_in": issued.seconds()})
+		token, issued := z.accessTokens.issue(claims{Subject: client, Audience: audiences{resource}, Issuer: r.Host})
+		writeJSON(w, http.StatusOK, jsonObject{"access_token": token, "token_type": "Bearer", "expires_in": issued.expiresIn()})
 	}
 }
 
+// imds returns the metadata service of a node with the assigned managed
+// identities. See
+// https://learn.microsoft.com/entra/identity/managed-identities-azure-resources/how-to-use-vm-token.
 func (z *Azure) imds(cloud cloudhost.AzureCloud, assigned []string) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("Server", "IMDS/150.870.65.1")
 		client, resource := r.FormValue("client_id"), r.FormValue("resource")
-		if id := r.FormValue("msi_res_id"); id != "" { // a resource is named after its client ID
+		if id := r.FormValue("msi_res_id"); id != "" { // in this fake, a resource ID ends in the client ID
 			client = id[strings.LastIndexByte(id, '/')+1:]
 		}
 		switch {
@@ -163,22 +178,24 @@ func (z *Azure) imds(cloud cloudhost.AzureCloud, assigned []string) http.Handler
 		case len(assigned) == 0, client != "" && !slices.Contains(assigned, client):
 			oauthError(w, http.StatusBadRequest, "invalid_request", "Identity not found")
 		default:
-			token, issued := z.entra.issue(claims{Subject: cmp.Or(client, assigned[0]), Audience: audiences{resource}, Issuer: cloud.Authority})
-			answer(w, http.StatusOK, object{
+			token, issued := z.accessTokens.issue(claims{Subject: cmp.Or(client, assigned[0]), Audience: audiences{resource}, Issuer: cloud.Authority})
+			writeJSON(w, http.StatusOK, jsonObject{
 				"access_token": token, "token_type": "Bearer", "resource": resource,
-				"expires_in": strconv.Itoa(issued.seconds()), "expires_on": strconv.FormatInt(issued.expiry().Unix(), 10),
+				"expires_in": strconv.Itoa(issued.expiresIn()), "expires_on": strconv.FormatInt(issued.expiry().Unix(), 10),
 			})
 		}
 	}
 }
 
+// serveExchange exchanges an Entra ID access token for an ACR refresh token. See
+// https://github.com/Azure/acr/blob/master/docs/AAD-OAuth.md.
 func (z *Azure) serveExchange(w http.ResponseWriter, r *http.Request) {
-	who, ok := z.entra.verify(r.PostFormValue("access_token"), acrResource)
+	who, ok := z.accessTokens.verify(r.PostFormValue("access_token"), acrResource)
 	cloud, known := cloudhost.ACR(r.Host)
-	if !ok || known && cloud.Authority != who.Issuer || r.PostFormValue("service") != r.Host || r.PostFormValue("grant_type") != "access_token" {
+	if !ok || (known && cloud.Authority != who.Issuer) || r.PostFormValue("service") != r.Host || r.PostFormValue("grant_type") != "access_token" {
 		registryError(w, http.StatusUnauthorized, "UNAUTHORIZED", "the access token is not good for this registry. CorrelationId: "+rand.Text())
 		return
 	}
 	token, _ := z.issueJWT(claims{Subject: who.Subject, Audience: audiences{r.Host}})
-	answer(w, http.StatusOK, object{"refresh_token": token})
+	writeJSON(w, http.StatusOK, jsonObject{"refresh_token": token})
 }

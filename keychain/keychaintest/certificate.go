@@ -14,23 +14,24 @@ import (
 	"github.com/ctxchain/ctxchain/internal/bounded"
 )
 
-// An authority signs a certificate for whatever name a client asks for.
-type authority struct {
+// A certAuthority signs a TLS certificate for whatever name a client asks for.
+// Only leaves changes after creation, and it has its own lock.
+type certAuthority struct {
 	key    *ecdsa.PrivateKey
 	root   *x509.Certificate
 	pem    []byte
 	pool   *x509.CertPool
-	leaves bounded.Map[string, *tls.Certificate]
+	leaves bounded.Map[string, *tls.Certificate] // by server name
 }
 
-func template(name string) *x509.Certificate {
+func certificateTemplate(name string) *x509.Certificate {
 	return &x509.Certificate{Subject: pkix.Name{CommonName: name}, NotBefore: time.Now().Add(-time.Hour), NotAfter: time.Now().AddDate(1, 0, 0)}
 }
 
-func newAuthority() *authority {
-	a := &authority{key: must(ecdsa.GenerateKey(elliptic.P256(), rand.Reader)), pool: x509.NewCertPool()}
+func newCertAuthority() *certAuthority {
+	a := &certAuthority{key: must(ecdsa.GenerateKey(elliptic.P256(), rand.Reader)), pool: x509.NewCertPool()}
 	a.leaves.Limit = 256
-	root := template("keychaintest")
+	root := certificateTemplate("keychaintest")
 	root.IsCA, root.BasicConstraintsValid, root.KeyUsage = true, true, x509.KeyUsageCertSign
 	der := must(x509.CreateCertificate(rand.Reader, root, root, a.key.Public(), a.key))
 	a.root, a.pem = must(x509.ParseCertificate(der)), encodePEM("CERTIFICATE", der)
@@ -38,13 +39,15 @@ func newAuthority() *authority {
 	return a
 }
 
-func (a *authority) certificate(hello *tls.ClientHelloInfo) (*tls.Certificate, error) {
+func (a *certAuthority) certificate(hello *tls.ClientHelloInfo) (*tls.Certificate, error) {
 	return a.leaves.Ensure(hello.ServerName, func() *tls.Certificate {
-		leaf := template("fake")
+		leaf := certificateTemplate("fake")
 		if hello.ServerName != "" {
 			leaf.DNSNames = []string{hello.ServerName}
 		}
-		// A client sends no name for an address, so only these two can be served with TLS.
+		// A client that dials an IP address sends no server name
+		// (https://www.rfc-editor.org/rfc/rfc6066#section-3), so the addresses must be
+		// listed in advance. No others can be served with TLS.
 		leaf.IPAddresses = []net.IP{net.IPv4(127, 0, 0, 1), net.IPv4(10, 0, 0, 1)}
 		der := must(x509.CreateCertificate(rand.Reader, leaf, a.root, a.key.Public(), a.key))
 		return &tls.Certificate{Certificate: [][]byte{der}, PrivateKey: a.key}

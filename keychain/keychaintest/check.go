@@ -12,19 +12,22 @@ import (
 )
 
 const (
-	fetchLimit  = 10 * time.Second
-	cancelLimit = 2 * time.Second
+	fetchTimeout = 10 * time.Second // the deadline of a Fetch that is meant to finish
+	cancelGrace  = 2 * time.Second  // how long Fetch may take to return after its deadline
 )
 
-// CheckProvider reports each way in which p breaks the contract of
-// keychain.Provider for the requests, at least one of which it must match. Run it
-// under the race detector: once with the provider's source working, once with it
-// failing, and once with it hung.
+// CheckProvider calls p with the requests, and returns an error that lists each
+// way in which p breaks the contract of keychain.Provider. At least one request
+// must match p. Run it under the race detector: once with the provider's source
+// working, once with it failing, and once with it hung.
 //
-// It checks that Match is steady; that Fetch returns when ctx ends, bears
-// concurrent calls and does not panic; that a failure is a *keychain.Error with a
-// Reason and a steady text; that Sources are set, unique and stable; that requests
-// with one Scope get the same answer; and that no secret is in any text.
+// It checks that:
+//   - Match gives the same result each time;
+//   - Fetch returns when ctx ends, can be called concurrently and does not panic;
+//   - a failure is a *keychain.Error with a Reason, and has the same text each time;
+//   - each credential has a Source that is unique and the same each time;
+//   - requests with the same Scope get the same Sources;
+//   - no secret appears in a Source, note, Version or error.
 func CheckProvider(p keychain.Provider, requests ...keychain.Request) (err error) {
 	defer func() {
 		if r := recover(); r != nil {
@@ -36,13 +39,13 @@ func CheckProvider(p keychain.Provider, requests ...keychain.Request) (err error
 		problems = append(problems, errors.New("the name is empty"))
 	}
 	type scopeKey struct{ key, workload string }
-	answers := map[scopeKey][]string{}
+	sourcesByScope := map[scopeKey][]string{}
 	for _, req := range requests {
 		report := func(format string, args ...any) {
 			problems = append(problems, fmt.Errorf("%s: %s", req.Target, fmt.Sprintf(format, args...)))
 		}
 		scope, ok := p.Match(req)
-		if again, still := p.Match(req); again != scope || still != ok {
+		if again, okAgain := p.Match(req); again != scope || okAgain != ok {
 			report("Match gives another answer the second time")
 		}
 		if !ok {
@@ -53,56 +56,61 @@ func CheckProvider(p keychain.Provider, requests ...keychain.Request) (err error
 			key.workload = "for " + req.Workload.Key()
 		}
 		sources := checkFetch(p, req, report)
-		if earlier, seen := answers[key]; seen && !slices.Equal(earlier, sources) {
+		if earlier, seen := sourcesByScope[key]; seen && !slices.Equal(earlier, sources) {
 			report("its Scope is that of an earlier request, which got %q where this gets %q", earlier, sources)
 		}
-		answers[key] = sources
+		sourcesByScope[key] = sources
 	}
-	if len(answers) == 0 {
+	if len(sourcesByScope) == 0 {
 		problems = append(problems, errors.New("none of the requests is matched"))
 	}
 	return errors.Join(problems...)
 }
 
-type fetched struct {
+// A fetchOutcome is how one call to Fetch ended.
+type fetchOutcome struct {
 	keychain.Result
-	err    error
-	broken string
+	err       error
+	violation string // set if Fetch panicked or did not return in time
 }
 
-// start runs Fetch with a deadline, and returns a function that waits for it.
-func start(p keychain.Provider, req keychain.Request, timeout time.Duration) func() fetched {
+// startFetch runs Fetch in a goroutine with a deadline, and returns a function
+// that waits for it.
+func startFetch(p keychain.Provider, req keychain.Request, timeout time.Duration) func() fetchOutcome {
 	ctx, cancel := context.WithTimeout(context.Background(), timeout)
-	done := make(chan fetched, 1)
+	done := make(chan fetchOutcome, 1)
 	go func() {
 		defer func() {
 			if r := recover(); r != nil {
-				done <- fetched{broken: fmt.Sprintf("Fetch panics: %v", r)}
+				done <- fetchOutcome{violation: fmt.Sprintf("Fetch panics: %v", r)}
 			}
 		}()
 		result, err := p.Fetch(ctx, req)
-		done <- fetched{Result: result, err: err}
+		done <- fetchOutcome{Result: result, err: err}
 	}()
-	late := time.After(timeout + cancelLimit)
-	return func() fetched {
+	overdue := time.After(timeout + cancelGrace)
+	return func() fetchOutcome {
 		defer cancel()
 		select {
 		case f := <-done:
 			return f
-		case <-late:
-			return fetched{broken: "Fetch does not return when ctx ends"}
+		case <-overdue:
+			return fetchOutcome{violation: "Fetch does not return when ctx ends"}
 		}
 	}
 }
 
+// checkFetch calls Fetch with deadlines that are too short, then twice at once,
+// then with Previous set if the result has a MaxAge. It reports each problem, and
+// returns the Sources of the credentials.
 func checkFetch(p keychain.Provider, req keychain.Request, report func(string, ...any)) []string {
 	for _, timeout := range []time.Duration{0, 50 * time.Millisecond} {
-		if f := start(p, req, timeout)(); f.broken != "" {
-			report("%s", f.broken)
+		if f := startFetch(p, req, timeout)(); f.violation != "" {
+			report("%s", f.violation)
 			return nil
 		}
 	}
-	waitFirst, waitSecond := start(p, req, fetchLimit), start(p, req, fetchLimit)
+	waitFirst, waitSecond := startFetch(p, req, fetchTimeout), startFetch(p, req, fetchTimeout)
 	first, second := waitFirst(), waitSecond()
 	for _, problem := range first.problems() {
 		report("%s", problem)
@@ -114,14 +122,14 @@ func checkFetch(p keychain.Provider, req keychain.Request, report func(string, .
 		report("its Sources change: %q, then %q", first.sources(), second.sources())
 	case first.err == nil && first.MaxAge > 0:
 		req.Previous = first.Result
-		if again := start(p, req, fetchLimit)(); again.err != nil || !slices.Equal(first.sources(), again.sources()) {
+		if again := startFetch(p, req, fetchTimeout)(); again.err != nil || !slices.Equal(first.sources(), again.sources()) {
 			report("given Previous, it has Sources %q and error %v, where it had %q", again.sources(), again.err, first.sources())
 		}
 	}
 	return first.sources()
 }
 
-func (f fetched) sources() []string {
+func (f fetchOutcome) sources() []string {
 	sources := make([]string, len(f.Credentials))
 	for i, c := range f.Credentials {
 		sources[i] = c.Source
@@ -129,13 +137,14 @@ func (f fetched) sources() []string {
 	return sources
 }
 
-func (f fetched) problems() (problems []string) {
+// problems returns what is wrong with this one outcome.
+func (f fetchOutcome) problems() (problems []string) {
 	add := func(wrong bool, problem string) {
 		if wrong {
 			problems = append(problems, problem)
 		}
 	}
-	add(f.broken != "", f.broken)
+	add(f.violation != "", f.violation)
 	add(f.MaxAge < 0, "MaxAge is negative")
 	texts := slices.Concat(f.sources(), f.Notes, []string{f.Version})
 	if f.err != nil {
@@ -153,7 +162,7 @@ func (f fetched) problems() (problems []string) {
 		}
 	}
 	text := strings.Join(texts, "\n")
-	// A password as short as a word would be found in any text.
+	// Skip short secrets, which could appear in the text by chance.
 	add(slices.ContainsFunc(secrets, func(s string) bool { return len(s) >= 8 && strings.Contains(text, s) }), "a secret is in a Source, note, Version or error")
 	return problems
 }

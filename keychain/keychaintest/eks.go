@@ -11,11 +11,13 @@ import (
 
 // EKSOptions describe a pod on EKS.
 type EKSOptions struct {
-	// Region is the cluster's, and decides the partition. The default is us-west-2.
-	Region   string
+	// Region is the cluster's region, which decides the partition. The default is
+	// us-west-2.
+	Region string
+	// Identity is how the pod gets its role. The default is IRSA.
 	Identity EKSIdentity
-	// HopLimitOne makes IMDS as on a default node: it never answers a pod's
-	// request for a token.
+	// HopLimitOne makes IMDS behave as on a node whose hop limit is 1: a pod's
+	// request for an IMDSv2 token gets no response.
 	HopLimitOne bool
 	// AllowIMDSv1 lets IMDS answer requests that have no token.
 	AllowIMDSv1 bool
@@ -24,14 +26,14 @@ type EKSOptions struct {
 // An EKSIdentity is how a pod gets its role.
 type EKSIdentity int
 
-// The ways to a role.
+// The ways in which a pod can get a role.
 const (
-	IRSA        EKSIdentity = iota // from STS, for a projected token
-	PodIdentity                    // from the agent on the node
-	NodeRole                       // the pod has none of its own, which leaves IMDS
+	IRSA        EKSIdentity = iota // from STS, in exchange for a projected ServiceAccount token
+	PodIdentity                    // from the EKS Pod Identity agent on the node
+	NodeRole                       // the pod has no role of its own, and gets the node's from IMDS
 )
 
-// EKS makes this process a pod on EKS. It calls Isolate.
+// EKS makes this process look like a pod on EKS. It calls Isolate.
 func (n *Network) EKS(opts EKSOptions) *AWS {
 	n.Isolate()
 	opts.Region = cmp.Or(opts.Region, "us-west-2")
@@ -56,19 +58,23 @@ func (n *Network) EKS(opts EKSOptions) *AWS {
 		a.Role = roles + "node"
 		return a
 	}
-	n.Setenv("AWS_REGION", opts.Region) // the webhook sets it along with the rest
+	n.Setenv("AWS_REGION", opts.Region) // EKS's webhook sets it along with the variables above
 	return a
 }
 
+// servePodIdentity serves the container credentials protocol. See
+// https://docs.aws.amazon.com/sdkref/latest/guide/feature-container-credentials.html.
 func (a *AWS) servePodIdentity(w http.ResponseWriter, r *http.Request) {
 	token := readClaims(r.Header.Get("Authorization"))
 	if token.Subject != ServiceAccountSubject(podNamespace, podAccount) || !token.validFor("pods.eks.amazonaws.com") {
 		http.Error(w, "InvalidTokenException: The token is not one of a pod with an association", http.StatusBadRequest)
 		return
 	}
-	answer(w, http.StatusOK, a.session(a.Role))
+	writeJSON(w, http.StatusOK, a.session(a.Role))
 }
 
+// imds returns the metadata service of a node that has the given role. See
+// https://docs.aws.amazon.com/AWSEC2/latest/UserGuide/configuring-instance-metadata-service.html.
 func (a *AWS) imds(opts EKSOptions, role string) http.HandlerFunc {
 	const ttlHeader = "X-Aws-Ec2-Metadata-Token-Ttl-Seconds"
 	return func(w http.ResponseWriter, r *http.Request) {
@@ -85,7 +91,7 @@ func (a *AWS) imds(opts EKSOptions, role string) http.HandlerFunc {
 		case path == "meta-data/iam/security-credentials/":
 			_, _ = io.WriteString(w, "node")
 		case path == "meta-data/iam/security-credentials/node":
-			answer(w, http.StatusOK, a.session(role))
+			writeJSON(w, http.StatusOK, a.session(role))
 		case path == "meta-data/placement/region":
 			_, _ = io.WriteString(w, opts.Region)
 		default:

@@ -7,14 +7,17 @@ import (
 	"strings"
 )
 
-// Isolate hides this machine's own identities from the providers, until Close.
-// It unsets the clouds' and Docker's variables, moves the home directory to that
-// of WriteFile and PATH to its "bin", and points Google's and AWS's metadata
-// variables at the network. Azure has no such variable, so always give the
-// providers the network's Transport.
+// Isolate hides this machine's own credentials from the providers, until Close:
+//   - it unsets the environment variables of the clouds and of Docker;
+//   - it moves the home directory to the directory that WriteFile writes to, and
+//     sets PATH to "bin" under it;
+//   - it points Google's and AWS's metadata variables at the network.
 //
-// The environment is the process's: a test that calls Isolate, Setenv, EKS, GKE or
-// AKS cannot run in parallel with another.
+// Azure has no such variable, so always give the providers the network's
+// Transport.
+//
+// The whole process shares one environment, so a test that calls Isolate, Setenv,
+// EKS, GKE or AKS cannot run in parallel with another.
 func (n *Network) Isolate() {
 	home := n.home()
 	if os.Getenv("HOME") == home {
@@ -31,23 +34,23 @@ func (n *Network) Isolate() {
 		n.Setenv(name, home)
 	}
 	n.Setenv("PATH", filepath.Join(home, "bin"))
-	n.Setenv("GCE_METADATA_HOST", n.plain)
-	n.Setenv("AWS_EC2_METADATA_SERVICE_ENDPOINT", "http://"+n.plain)
+	n.Setenv("GCE_METADATA_HOST", n.plainAddr)
+	n.Setenv("AWS_EC2_METADATA_SERVICE_ENDPOINT", "http://"+n.plainAddr)
 }
 
-// Setenv sets a variable until Close. An empty value unsets it.
+// Setenv sets an environment variable until Close. An empty value unsets it.
 func (n *Network) Setenv(name, value string) {
 	set := func(value string, present bool) {
 		if present {
-			check(os.Setenv(name, value))
+			panicOnError(os.Setenv(name, value))
 		} else {
-			check(os.Unsetenv(name))
+			panicOnError(os.Unsetenv(name))
 		}
 	}
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	old, was := os.LookupEnv(name)
-	n.undo = append(n.undo, func() { set(old, was) })
+	n.cleanups = append(n.cleanups, func() { set(old, was) })
 	set(value, value != "")
 }
 
@@ -55,17 +58,18 @@ func (n *Network) Setenv(name, value string) {
 // returns its path. The name may have slashes: ".docker/config.json", "bin/az".
 func (n *Network) WriteFile(name string, data []byte) string {
 	path := filepath.Join(n.home(), filepath.FromSlash(name))
-	check(os.MkdirAll(filepath.Dir(path), 0o700))
-	check(os.WriteFile(path, data, 0o700))
+	panicOnError(os.MkdirAll(filepath.Dir(path), 0o700))
+	panicOnError(os.WriteFile(path, data, 0o700))
 	return path
 }
 
+// home returns the network's temporary directory, which it creates on first use.
 func (n *Network) home() string {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	if n.dir == "" {
 		n.dir = must(os.MkdirTemp("", "keychaintest"))
-		n.undo = append(n.undo, func() { _ = os.RemoveAll(n.dir) })
+		n.cleanups = append(n.cleanups, func() { _ = os.RemoveAll(n.dir) })
 	}
 	return n.dir
 }

@@ -15,38 +15,41 @@ import (
 	"syscall"
 )
 
+// metadataAddress is where all three clouds have their metadata service. Here it
+// is only a name to route by: connections go to loopback.
 const metadataAddress = "169.254.169.254"
 
-// A Network leads real host names to fakes on loopback, and refuses every other
-// address. It is safe for concurrent use.
+// A Network routes real host names to fakes on loopback, and refuses connections
+// to every other address. It is safe for concurrent use.
 type Network struct {
-	ca        *authority
+	ca        *certAuthority
 	transport *http.Transport
-	secure    string // the listeners that all fakes share
-	plain     string
-	closed    chan struct{}
-	serving   sync.WaitGroup
+	tlsAddr   string         // the TLS listener that all fakes share
+	plainAddr string         // the plain HTTP listener that all fakes share
+	closed    chan struct{}  // closed by Close
+	serving   sync.WaitGroup // counts the goroutines that accept connections
 
-	mu        sync.Mutex
-	routes    []route // the newest first
-	dns       map[string]DNSFault
-	listeners []*http.Server
-	addresses []string
-	undo      []func()
-	dir       string
+	mu          sync.Mutex // guards the fields below
+	routes      []route    // the newest first
+	dns         map[string]DNSFault
+	httpServers []*http.Server
+	addresses   []string // where httpServers listen
+	cleanups    []func() // run by Close, the last first
+	dir         string   // the temporary directory; "" until it is needed
 }
 
+// A route sends the requests for an address and a path prefix to one Server.
 type route struct {
-	address string // a pattern for host:port
-	plain   bool
-	prefix  string
+	address string // host:port, as a pattern for path.Match
+	plain   bool   // served without TLS
+	prefix  string // of the URL path
 	server  *Server
 }
 
 // A DNSFault is a way for a name not to resolve.
 type DNSFault int
 
-// The faults of DNS.
+// The values for SetDNS.
 const (
 	Resolves   DNSFault = iota // no fault
 	NoSuchHost                 // the name does not exist
@@ -55,28 +58,29 @@ const (
 
 // NewNetwork returns a network with nothing on it. Close it when done.
 func NewNetwork() *Network {
-	n := &Network{ca: newAuthority(), closed: make(chan struct{}), dns: map[string]DNSFault{}}
+	n := &Network{ca: newCertAuthority(), closed: make(chan struct{}), dns: map[string]DNSFault{}}
 	n.transport = &http.Transport{
 		DialContext:         n.dial,
 		TLSClientConfig:     &tls.Config{RootCAs: n.ca.pool, MinVersion: tls.VersionTLS12},
 		MaxIdleConns:        256,
 		MaxIdleConnsPerHost: 64,
 	}
-	n.secure = n.listen(http.HandlerFunc(n.dispatch), &tls.Config{GetCertificate: n.ca.certificate, MinVersion: tls.VersionTLS12})
-	n.plain = n.listen(http.HandlerFunc(n.dispatch), nil)
+	n.tlsAddr = n.listen(http.HandlerFunc(n.dispatch), &tls.Config{GetCertificate: n.ca.certificate, MinVersion: tls.VersionTLS12})
+	n.plainAddr = n.listen(http.HandlerFunc(n.dispatch), nil)
 	return n
 }
 
-// Transport returns the way onto the network. It trusts the fakes' certificates.
-// Clone it to change that.
+// Transport returns the HTTP transport that reaches the fakes. It trusts their
+// certificates; clone it to change that.
 func (n *Network) Transport() *http.Transport { return n.transport }
 
-// CA returns the certificate that signs the fakes', as PEM.
+// CA returns, as PEM, the root certificate that signs the fakes' certificates.
 func (n *Network) CA() []byte { return slices.Clone(n.ca.pem) }
 
 // Serve puts a handler of your own on the network. An address is "host" or
-// "host:port" for TLS, or either after "http://" for none. A "*" in it stands for
-// any text. A path after the host limits the handler to paths that begin so.
+// "host:port", and is served with TLS unless it begins with "http://". A "*" in
+// the host matches any text. A path after the host is a prefix: where handlers
+// share a host, the one with the longest matching prefix gets the request.
 func (n *Network) Serve(handler http.Handler, addresses ...string) *Server {
 	s := newServer(n, handler)
 	for _, address := range addresses {
@@ -103,48 +107,53 @@ func withPort(host string, plain bool) string {
 	return host + ":443"
 }
 
-// find returns the route with the longest prefix of urlPath, or else any at that address.
-func (n *Network) find(address, urlPath string) (best route, found bool) {
+// findRoute returns the route at address whose prefix is the longest match for
+// urlPath. If no prefix matches, it returns the newest route at that address.
+func (n *Network) findRoute(address, urlPath string) (best route, found bool) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	fit := func(r route) int {
+	matchLength := func(r route) int {
 		if strings.HasPrefix(urlPath, r.prefix) {
 			return len(r.prefix)
 		}
 		return 0
 	}
 	for _, r := range n.routes {
-		if ok, _ := path.Match(r.address, address); ok && (!found || fit(r) > fit(best)) {
+		if ok, _ := path.Match(r.address, address); ok && (!found || matchLength(r) > matchLength(best)) {
 			best, found = r, true
 		}
 	}
 	return best, found
 }
 
+// dispatch passes a request that arrived at a shared listener to the fake for its
+// host.
 func (n *Network) dispatch(w http.ResponseWriter, r *http.Request) {
 	host := r.Host
-	if host == n.plain { // as the variables that Isolate sets spell the metadata address
+	if host == n.plainAddr { // Isolate points the metadata variables at this listener
 		host = metadataAddress
 	}
-	if route, ok := n.find(withPort(host, r.TLS == nil), r.URL.Path); ok {
+	if route, ok := n.findRoute(withPort(host, r.TLS == nil), r.URL.Path); ok {
 		route.server.serve(w, r)
 		return
 	}
 	http.NotFound(w, r)
 }
 
-// SetDNS makes a host name fail to resolve or, with Resolves, heals it.
+// SetDNS makes lookups of host fail. Pass Resolves to make them work again.
 func (n *Network) SetDNS(host string, fault DNSFault) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	n.dns[strings.ToLower(host)] = fault
 }
 
+// dial connects to the loopback listener that serves address. It simulates DNS
+// faults, and never makes a real lookup.
 func (n *Network) dial(ctx context.Context, network, address string) (net.Conn, error) {
 	address = strings.ToLower(address)
 	host, _, _ := net.SplitHostPort(address)
 	n.mu.Lock()
-	fault, ours := n.dns[host], slices.Contains(n.addresses, address)
+	fault, isOwnListener := n.dns[host], slices.Contains(n.addresses, address)
 	n.mu.Unlock()
 
 	if fault != Resolves {
@@ -161,18 +170,20 @@ func (n *Network) dial(ctx context.Context, network, address string) (net.Conn, 
 		}
 		return nil, &net.OpError{Op: "dial", Net: network, Err: err}
 	}
-	switch route, ok := n.find(address, ""); {
-	case ours:
+	switch route, ok := n.findRoute(address, ""); {
+	case isOwnListener:
 	case !ok:
 		return nil, &net.OpError{Op: "dial", Net: network, Err: syscall.ECONNREFUSED}
 	case route.plain:
-		address = n.plain
+		address = n.plainAddr
 	default:
-		address = n.secure
+		address = n.tlsAddr
 	}
 	return new(net.Dialer).DialContext(ctx, "tcp", address)
 }
 
+// listen serves handler on a new loopback port, with TLS if config is not nil, and
+// returns its address.
 func (n *Network) listen(handler http.Handler, config *tls.Config) string {
 	listener := must(new(net.ListenConfig).Listen(context.Background(), "tcp", "127.0.0.1:0"))
 	address := listener.Addr().String()
@@ -182,8 +193,8 @@ func (n *Network) listen(handler http.Handler, config *tls.Config) string {
 	server := &http.Server{Handler: handler, ErrorLog: log.New(io.Discard, "", 0)}
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	n.listeners, n.addresses = append(n.listeners, server), append(n.addresses, address)
-	n.serving.Go(func() { _ = server.Serve(listener) }) // it ends with Close
+	n.httpServers, n.addresses = append(n.httpServers, server), append(n.addresses, address)
+	n.serving.Go(func() { _ = server.Serve(listener) }) // returns when the network is closed
 	return address
 }
 
@@ -195,26 +206,26 @@ func (n *Network) Close() {
 	default:
 		close(n.closed)
 	}
-	listeners, undo := n.listeners, n.undo
-	n.listeners, n.undo = nil, nil
+	httpServers, cleanups := n.httpServers, n.cleanups
+	n.httpServers, n.cleanups = nil, nil
 	n.mu.Unlock()
 
 	n.transport.CloseIdleConnections()
-	for _, server := range listeners {
+	for _, server := range httpServers {
 		_ = server.Close()
 	}
 	n.serving.Wait()
-	for _, f := range slices.Backward(undo) {
+	for _, f := range slices.Backward(cleanups) {
 		f()
 	}
 }
 
 func must[T any](value T, err error) T {
-	check(err)
+	panicOnError(err)
 	return value
 }
 
-func check(err error) {
+func panicOnError(err error) {
 	if err != nil {
 		panic("keychaintest: " + err.Error())
 	}

@@ -6,34 +6,37 @@ import (
 	"net/http"
 )
 
-// Proxy returns a new HTTP proxy onto the network. Another process reaches the
-// fakes with its URL in HTTPS_PROXY, and CA in the file that SSL_CERT_FILE names.
+// Proxy returns a new HTTP proxy through which another process can reach the
+// fakes. Set that process's HTTPS_PROXY to the proxy's URL, and its SSL_CERT_FILE
+// to a file that holds [Network.CA].
 func (n *Network) Proxy() *Server {
 	return newServer(n, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if r.Method != http.MethodConnect {
 			n.dispatch(w, r)
 			return
 		}
-		far, err := n.dial(r.Context(), "tcp", r.Host)
+		// CONNECT opens a tunnel:
+		// https://www.rfc-editor.org/rfc/rfc9110#section-9.3.6.
+		upstream, err := n.dial(r.Context(), "tcp", r.Host)
 		if err != nil {
 			http.Error(w, err.Error(), http.StatusBadGateway)
 			return
 		}
-		defer far.Close()
-		near, _, err := http.NewResponseController(w).Hijack()
+		defer upstream.Close()
+		client, _, err := http.NewResponseController(w).Hijack()
 		if err != nil {
 			return
 		}
-		defer near.Close()
-		_, _ = io.WriteString(near, "HTTP/1.1 200 OK\r\n\r\n")
+		defer client.Close()
+		_, _ = io.WriteString(client, "HTTP/1.1 200 OK\r\n\r\n")
 		ended, end := context.WithCancel(context.Background())
 		defer end()
 		pipe := func(to io.Writer, from io.Reader) {
 			_, _ = io.Copy(to, from)
 			end()
 		}
-		go pipe(far, near)
-		go pipe(near, far)
+		go pipe(upstream, client)
+		go pipe(client, upstream)
 		select {
 		case <-ended.Done():
 		case <-n.closed:

@@ -19,28 +19,30 @@ import (
 
 // RegistryOptions configure a Registry.
 type RegistryOptions struct {
-	// Basic makes it ask for a password on each request, instead of a bearer token.
+	// Basic makes the registry ask for Basic authentication instead of a bearer
+	// token.
 	Basic bool
-	// PlainHTTP serves it without TLS.
+	// PlainHTTP serves the registry without TLS.
 	PlainHTTP bool
 }
 
-// A Registry is a fake that really stores images. Nobody has access until it is
-// given. Its Issuer is that of its bearer tokens, which last five minutes.
+// A Registry is a fake registry that stores images in memory. Nobody has access
+// until AddUser or Allow grants it. The embedded Issuer issues its bearer tokens,
+// which last five minutes. It is safe for concurrent use.
 type Registry struct {
 	*Server
 	*Issuer
-	opts    RegistryOptions
-	dialect dialect
-	store   http.Handler
-	users   table[string, *string] // to passwords
-	owners  table[string, string]  // of passwords
+	opts           RegistryOptions
+	vendor         vendorRules
+	store          http.Handler             // the registry API, without authentication
+	passwords      syncMap[string, *string] // by user name; nil for an unknown user
+	userByPassword syncMap[string, string]  // finds the user when a password is sent as an identity token
 
-	mu     sync.Mutex
+	mu     sync.Mutex // guards grants
 	grants map[grant]Access
 }
 
-// Access is what may be done in a repository.
+// Access is the set of actions that a principal may take in a repository.
 type Access int
 
 // The kinds of access; combine them with |.
@@ -49,34 +51,40 @@ const (
 	CanPush
 )
 
-// Everyone is the principal that includes anonymous clients.
+// Everyone is the principal that stands for all clients, including anonymous ones.
 const Everyone = "*"
 
+// A grant identifies one call to Allow: who has access, and to which repository or
+// prefix.
 type grant struct {
 	principal, repository string
 }
 
-// A dialect is how one kind of registry differs.
-type dialect struct {
-	tokenPath string
-	// login names the principal that a cloud's token stands for. It is zero for
-	// a token that was never good here, and has only expired otherwise.
+// vendorRules describe how a cloud's registry differs from a plain one.
+type vendorRules struct {
+	tokenPath string // of the token endpoint; the default is /token
+	// login checks a cloud's token, sent as a password, and returns its claims. If
+	// it reports false, the claims are zero for a token that this cloud never
+	// issued. They are set for one that is expired, revoked or used wrongly.
 	login func(host, user, password string) (claims, bool)
-	// deniedAtRealm is the token endpoint's status for a scope that is not allowed; zero gives a token without it.
-	deniedAtRealm int
-	ecr           bool
+	// scopeDeniedStatus is the token endpoint's status for a repository that the
+	// client has no access to. A 403 is sent to any client, another status only to
+	// an anonymous one. Otherwise the client gets a token without that access.
+	scopeDeniedStatus int
+	// ecr selects ECR's error responses.
+	ecr bool
 }
 
-// Registry adds a registry at host, which may have a port and a "*". Its token
+// Registry adds a registry at host, which may include a port and a "*". Its token
 // endpoint is /token.
 func (n *Network) Registry(host string, opts RegistryOptions) *Registry {
-	return n.registry(host, opts, dialect{})
+	return n.registry(host, opts, vendorRules{})
 }
 
-func (n *Network) registry(host string, opts RegistryOptions, d dialect) *Registry {
-	d.tokenPath = cmp.Or(d.tokenPath, "/token")
+func (n *Network) registry(host string, opts RegistryOptions, vendor vendorRules) *Registry {
+	vendor.tokenPath = cmp.Or(vendor.tokenPath, "/token")
 	r := &Registry{
-		Issuer: newIssuer(5 * time.Minute), opts: opts, dialect: d, grants: map[grant]Access{},
+		Issuer: newIssuer(5 * time.Minute), opts: opts, vendor: vendor, grants: map[grant]Access{},
 		store: registry.New(registry.Logger(log.New(io.Discard, "", 0))),
 	}
 	if opts.PlainHTTP {
@@ -87,23 +95,26 @@ func (n *Network) registry(host string, opts RegistryOptions, d dialect) *Regist
 }
 
 // AddUser adds a login, or changes its password, and gives it access to every
-// repository. The password is good as an identity token too.
+// repository. The password is also accepted as an identity token.
 func (r *Registry) AddUser(name, password string, access Access) {
-	r.users.set(name, &password)
+	r.passwords.set(name, &password)
 	if password != "" {
-		r.owners.set(password, name)
+		r.userByPassword.set(password, name)
 	}
 	r.Allow(name, "*", access)
 }
 
-// Allow sets a principal's access to a repository, or to all that begin so if it
-// ends in "*". A principal is a user's name, a cloud identity or Everyone.
+// Allow sets a principal's access to a repository. A repository that ends in "*"
+// means all those with that prefix. A principal is a user's name, a cloud identity
+// or Everyone.
 func (r *Registry) Allow(principal, repository string, access Access) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.grants[grant{principal, repository}] = access
 }
 
+// access returns all that principal may do in repository, including what Everyone
+// may.
 func (r *Registry) access(principal, repository string) (access Access) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -116,7 +127,8 @@ func (r *Registry) access(principal, repository string) (access Access) {
 	return access
 }
 
-// Push stores a new image as "repository:tag", past any auth or fault, and returns its digest.
+// Push stores a new, unique image as "repository:tag" and returns its digest. It
+// writes to the store directly, so access rules and faults do not apply.
 func (r *Registry) Push(image string) string {
 	repository, tag, _ := strings.Cut(image, ":")
 	put := func(method, path, body string) string {

@@ -6,12 +6,15 @@ import (
 	"strings"
 )
 
+// registryError writes an error in the format of
+// https://github.com/opencontainers/distribution-spec/blob/main/spec.md#error-codes.
 func registryError(w http.ResponseWriter, status int, code, message string) {
-	answer(w, status, object{"errors": []object{{"code": code, "message": message}}})
+	writeJSON(w, status, jsonObject{"errors": []jsonObject{{"code": code, "message": message}}})
 }
 
-// needs returns the repository that a request is about ("" for none), and the access that it takes.
-func needs(req *http.Request) (string, Access) {
+// requiredAccess returns the repository that req is for ("" if none), and the
+// access that req needs.
+func requiredAccess(req *http.Request) (string, Access) {
 	path, end := strings.TrimPrefix(req.URL.Path, "/v2/"), 0
 	for _, keyword := range []string{"/manifests/", "/blobs/", "/tags/", "/referrers/"} {
 		end = max(end, strings.LastIndex(path, keyword))
@@ -24,38 +27,42 @@ func needs(req *http.Request) (string, Access) {
 
 func (r *Registry) handle(w http.ResponseWriter, req *http.Request) {
 	switch {
-	case req.URL.Path == r.dialect.tokenPath && !r.opts.Basic:
+	case req.URL.Path == r.vendor.tokenPath && !r.opts.Basic:
 		r.serveToken(w, req)
-	case r.opts.Basic && r.admitBasic(w, req), !r.opts.Basic && r.admitBearer(w, req):
+	case r.opts.Basic && r.authorizeBasic(w, req), !r.opts.Basic && r.authorizeBearer(w, req):
 		r.store.ServeHTTP(w, req)
 	}
 }
 
+// login checks a user name and password against the added users, then against the
+// cloud's tokens. An empty user means that password is an identity token.
 func (r *Registry) login(req *http.Request, user, password string) (c claims, ok bool) {
 	if user == "" { // an identity token
-		user = r.owners.get(password)
+		user = r.userByPassword.get(password)
 	}
-	if known := r.users.get(user); known != nil && *known == password {
+	if known := r.passwords.get(user); known != nil && *known == password {
 		return claims{Subject: user}, true
 	}
-	if r.dialect.login == nil {
+	if r.vendor.login == nil {
 		return claims{}, false
 	}
-	return r.dialect.login(strings.TrimSuffix(req.Host, ":443"), user, password)
+	return r.vendor.login(strings.TrimSuffix(req.Host, ":443"), user, password)
 }
 
-func (r *Registry) admitBasic(w http.ResponseWriter, req *http.Request) bool {
-	repository, access := needs(req)
+// authorizeBasic reports whether req may go ahead. If not, it writes the refusal.
+// See https://www.rfc-editor.org/rfc/rfc7617.
+func (r *Registry) authorizeBasic(w http.ResponseWriter, req *http.Request) bool {
+	repository, access := requiredAccess(req)
 	user, password, sent := req.BasicAuth()
 	who, known := r.login(req, user, password)
 	switch {
 	case known && repository == "", (known || !sent) && repository != "" && r.access(who.Subject, repository)&access != 0:
 		return true
-	case r.dialect.ecr && known:
+	case r.vendor.ecr && known:
 		registryError(w, http.StatusForbidden, "DENIED", "User: "+who.Subject+" is not authorized to perform: ecr:BatchGetImage")
-	case r.dialect.ecr && who.Subject != "" && !strings.Contains(req.Host, "."+who.Audience[0]+"."): // another region's
+	case r.vendor.ecr && who.Subject != "" && !strings.Contains(req.Host, "."+who.Audience[0]+"."): // a token for another region
 		w.WriteHeader(http.StatusBadRequest)
-	case r.dialect.ecr && who.Subject != "":
+	case r.vendor.ecr && who.Subject != "":
 		registryError(w, http.StatusForbidden, "DENIED", "Your authorization token has expired. Reauthenticate and try again.")
 	default:
 		w.Header().Set("WWW-Authenticate", `Basic realm="keychaintest"`)
@@ -64,13 +71,16 @@ func (r *Registry) admitBasic(w http.ResponseWriter, req *http.Request) bool {
 	return false
 }
 
-func (r *Registry) admitBearer(w http.ResponseWriter, req *http.Request) bool {
-	repository, access := needs(req)
+// authorizeBearer reports whether req has a bearer token that allows it. If not,
+// it writes the refusal, normally with a challenge. See
+// https://distribution.github.io/distribution/spec/auth/token/.
+func (r *Registry) authorizeBearer(w http.ResponseWriter, req *http.Request) bool {
+	repository, access := requiredAccess(req)
 	token, valid := r.verify(strings.TrimPrefix(req.Header.Get("Authorization"), "Bearer "), req.Host)
 	switch {
 	case valid && (repository == "" || token.Access[repository]&access != 0):
 		return true
-	case r.dialect.ecr && !valid && token.Expires != 0: // ECR Public gives no challenge
+	case r.vendor.ecr && !valid && token.Expires != 0: // ECR Public gives no challenge
 		registryError(w, http.StatusBadRequest, "DENIED", "Your Authorization Token is invalid.")
 		return false
 	}
@@ -78,7 +88,7 @@ func (r *Registry) admitBearer(w http.ResponseWriter, req *http.Request) bool {
 	if req.TLS == nil {
 		scheme = "http"
 	}
-	challenge := fmt.Sprintf(`Bearer realm="%s://%s%s",service=%q`, scheme, req.Host, r.dialect.tokenPath, req.Host)
+	challenge := fmt.Sprintf(`Bearer realm="%s://%s%s",service=%q`, scheme, req.Host, r.vendor.tokenPath, req.Host)
 	if repository != "" {
 		challenge += fmt.Sprintf(`,scope="repository:%s:%s"`, repository, map[Access]string{CanPull: "pull", CanPush: "pull,push"}[access])
 	}
@@ -87,6 +97,9 @@ func (r *Registry) admitBearer(w http.ResponseWriter, req *http.Request) bool {
 	return false
 }
 
+// serveToken is the token endpoint. The token grants as much of the requested
+// scopes as the client has access to. For their syntax, see
+// https://distribution.github.io/distribution/spec/auth/scope/.
 func (r *Registry) serveToken(w http.ResponseWriter, req *http.Request) {
 	user, password, sent := req.BasicAuth()
 	if refresh := req.PostFormValue("refresh_token"); refresh != "" {
@@ -109,11 +122,11 @@ func (r *Registry) serveToken(w http.ResponseWriter, req *http.Request) {
 			asked |= CanPush
 		}
 		granted[parts[1]] |= r.access(who.Subject, parts[1]) & asked
-		if status := r.dialect.deniedAtRealm; granted[parts[1]] == 0 && (status == http.StatusForbidden || status != 0 && !sent) {
+		if status := r.vendor.scopeDeniedStatus; granted[parts[1]] == 0 && (status == http.StatusForbidden || (status != 0 && !sent)) {
 			registryError(w, status, "DENIED", "permission denied on repository "+parts[1])
 			return
 		}
 	}
 	token, issued := r.issue(claims{Subject: who.Subject, Audience: audiences{req.Host}, Access: granted})
-	answer(w, http.StatusOK, object{"token": token, "access_token": token, "expires_in": issued.seconds()})
+	writeJSON(w, http.StatusOK, jsonObject{"token": token, "access_token": token, "expires_in": issued.expiresIn()})
 }

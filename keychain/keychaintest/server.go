@@ -12,75 +12,82 @@ import (
 	"time"
 )
 
-const maxRecord = 1000
+// maxRecorded is how many requests a Server remembers.
+const maxRecorded = 1000
 
-// A Server is one fake on a Network. It is safe for concurrent use.
+// A Server is one fake on a Network. It records the requests that it receives, and
+// can be made to fail with SetFault. It is safe for concurrent use.
 type Server struct {
 	network *Network
 	handler http.Handler
-	url     func() string
+	url     func() string // starts the server's own listener on first use
 
-	mu     sync.Mutex
-	fault  *Fault
-	healed chan struct{}
-	record []Request
-	count  int
+	mu           sync.Mutex    // guards the fields below
+	fault        *Fault        // nil if the server is healthy
+	faultChanged chan struct{} // closed and replaced by SetFault and Heal
+	requests     []Request     // the last maxRecorded, the oldest first
+	count        int           // of all requests
 }
 
-// A Fault is a way for a Server to fail. After Delay, it does the first that is
-// set of Hang, Reset and Status; with none of them, it then answers as usual.
+// A Fault is a way for a Server to fail. The server waits for Delay, then applies
+// the first of Hang, Reset and Status that is set. If none is, it responds as
+// usual.
 type Fault struct {
 	Delay time.Duration
-	// Hang accepts a request, and answers only once the fault is gone.
+	// Hang holds the request until Heal or SetFault is called, then responds as
+	// usual.
 	Hang bool
 	// Reset drops the connection.
 	Reset bool
-	// Status is answered, with Body, and with Retry-After if RetryAfter is set.
+	// Status is the status code to respond with. The response has Body, and a
+	// Retry-After header if RetryAfter is set.
 	Status     int
 	Body       string
 	RetryAfter time.Duration
 
-	// Times limits the fault to the next so many requests that it fits. Zero means all.
+	// Times is how many matching requests fail before the fault ends. Zero means no
+	// limit.
 	Times int
-	// Method limits it to requests with this method.
+	// Method limits the fault to requests with this method.
 	Method string
-	// Path limits it to requests whose path contains this.
+	// Path limits the fault to requests whose path contains this.
 	Path string
 }
 
-// A Request is the record of one that a Server has seen.
+// A Request is the record of a request that a Server received.
 type Request struct {
 	Method, Host, Path, Query string
 	Header                    http.Header
 }
 
 func newServer(n *Network, handler http.Handler) *Server {
-	s := &Server{network: n, handler: handler, healed: make(chan struct{})}
+	s := &Server{network: n, handler: handler, faultChanged: make(chan struct{})}
 	s.url = sync.OnceValue(func() string { return "http://" + n.listen(http.HandlerFunc(s.serve), nil) })
 	return s
 }
 
-// URL returns a loopback address of the server's own, without TLS, as for an endpoint variable.
+// URL returns a plain HTTP URL on loopback that reaches only this server, for use
+// in a setting such as AWS_ENDPOINT_URL.
 func (s *Server) URL() string { return s.url() }
 
 // SetFault replaces the server's fault.
 func (s *Server) SetFault(f Fault) { s.setFault(&f) }
 
-// Heal ends the fault, and lets the requests that hang go on.
+// Heal removes the fault. Requests that were hanging are then served.
 func (s *Server) Heal() { s.setFault(nil) }
 
 func (s *Server) setFault(f *Fault) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	close(s.healed)
-	s.fault, s.healed = f, make(chan struct{})
+	close(s.faultChanged)
+	s.fault, s.faultChanged = f, make(chan struct{})
 }
 
 // Requests returns the last 1,000 requests seen, the oldest first.
 func (s *Server) Requests() []Request {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return slices.Clone(s.record)
+	return slices.Clone(s.requests)
 }
 
 // Count returns how many requests the server has seen.
@@ -90,32 +97,33 @@ func (s *Server) Count() int {
 	return s.count
 }
 
-// arrive records r, and returns the fault for it.
-func (s *Server) arrive(r *http.Request) (f Fault, healed <-chan struct{}) {
+// recordRequest records r. It returns the fault that applies to r (zero if none),
+// and a channel that is closed when that fault is replaced or removed.
+func (s *Server) recordRequest(r *http.Request) (f Fault, faultChanged <-chan struct{}) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.count++; len(s.record) == maxRecord {
-		s.record = s.record[1:]
+	if s.count++; len(s.requests) == maxRecorded {
+		s.requests = s.requests[1:]
 	}
-	s.record = append(s.record, Request{r.Method, r.Host, r.URL.Path, r.URL.RawQuery, r.Header.Clone()})
-	if s.fault == nil || s.fault.Method != "" && s.fault.Method != r.Method || !strings.Contains(r.URL.Path, s.fault.Path) {
+	s.requests = append(s.requests, Request{r.Method, r.Host, r.URL.Path, r.URL.RawQuery, r.Header.Clone()})
+	if s.fault == nil || (s.fault.Method != "" && s.fault.Method != r.Method) || !strings.Contains(r.URL.Path, s.fault.Path) {
 		return Fault{}, nil
 	}
 	f = *s.fault
 	if s.fault.Times--; s.fault.Times == 0 {
 		s.fault = nil
 	}
-	return f, s.healed
+	return f, s.faultChanged
 }
 
 func (s *Server) serve(w http.ResponseWriter, r *http.Request) {
-	f, healed := s.arrive(r)
+	f, faultChanged := s.recordRequest(r)
 	if f.Delay > 0 {
 		s.stall(r, time.After(f.Delay), nil)
 	}
 	switch {
 	case f.Hang:
-		s.stall(r, nil, healed)
+		s.stall(r, nil, faultChanged)
 	case f.Reset:
 		panic(http.ErrAbortHandler)
 	case f.Status != 0:
@@ -132,13 +140,14 @@ func (s *Server) serve(w http.ResponseWriter, r *http.Request) {
 	s.handler.ServeHTTP(w, r)
 }
 
-// stall waits for either channel. If the client or the network goes first, it ends the request.
-func (s *Server) stall(r *http.Request, elapsed <-chan time.Time, healed <-chan struct{}) {
-	body, _ := io.ReadAll(r.Body) // the server notices a client's leaving only past the body
+// stall waits for either channel; a nil one never fires. It aborts the request if
+// the client disconnects or the network is closed first.
+func (s *Server) stall(r *http.Request, elapsed <-chan time.Time, faultChanged <-chan struct{}) {
+	body, _ := io.ReadAll(r.Body) // net/http notices a disconnect only after the body has been read
 	r.Body = io.NopCloser(bytes.NewReader(body))
 	select {
 	case <-elapsed:
-	case <-healed:
+	case <-faultChanged:
 	case <-r.Context().Done():
 		panic(http.ErrAbortHandler)
 	case <-s.network.closed:
@@ -146,15 +155,17 @@ func (s *Server) stall(r *http.Request, elapsed <-chan time.Time, healed <-chan 
 	}
 }
 
-// object is a JSON object in a fake's answer.
-type object map[string]any
+// A jsonObject is a JSON object in a fake's response.
+type jsonObject map[string]any
 
-func answer(w http.ResponseWriter, status int, body object) {
+func writeJSON(w http.ResponseWriter, status int, body jsonObject) {
 	w.Header().Set("Content-Type", "application/json")
 	w.WriteHeader(status)
 	_ = json.NewEncoder(w).Encode(body)
 }
 
+// oauthError writes an error in the format of
+// https://www.rfc-editor.org/rfc/rfc6749#section-5.2.
 func oauthError(w http.ResponseWriter, status int, code, description string) {
-	answer(w, status, object{"error": code, "error_description": description})
+	writeJSON(w, status, jsonObject{"error": code, "error_description": description})
 }

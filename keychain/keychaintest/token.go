@@ -19,14 +19,17 @@ import (
 // errors and logs for it.
 const SecretMark = "FAKESECRET"
 
-// An Issuer is the part of a fake that gives out tokens. It keeps no list of them.
+// An Issuer is the part of a fake that issues tokens. Each token carries its own
+// signed claims, so the Issuer stores none. It is safe for concurrent use without
+// a lock: the fields that change are atomic.
 type Issuer struct {
-	key        string
-	generation atomic.Int64
-	lifetime   atomic.Int64
+	key        string       // signs tokens, with HMAC
+	generation atomic.Int64 // raised by RevokeTokens; tokens of an earlier one are invalid
+	lifetime   atomic.Int64 // a time.Duration
 }
 
-// claims are what a token says.
+// claims are the payload of a token. Access and Generation are this package's own;
+// for the others, see https://www.rfc-editor.org/rfc/rfc7519#section-4.1.
 type claims struct {
 	Subject    string            `json:"sub"`
 	Audience   audiences         `json:"aud,omitempty"`
@@ -37,6 +40,8 @@ type claims struct {
 	Nonce      string            `json:"jti,omitempty"`
 }
 
+// audiences is the "aud" claim, which may be one string or a list. See
+// https://www.rfc-editor.org/rfc/rfc7519#section-4.1.3.
 type audiences []string
 
 func (a *audiences) UnmarshalJSON(data []byte) error {
@@ -52,8 +57,9 @@ func (c claims) validFor(audience string) bool {
 	return time.Now().Before(c.expiry()) && slices.Contains(c.Audience, audience)
 }
 
-// seconds is an expires_in.
-func (c claims) seconds() int {
+// expiresIn returns the seconds until the token expires, at least 1, for an
+// "expires_in" field.
+func (c claims) expiresIn() int {
 	return max(int(time.Until(c.expiry()).Round(time.Second).Seconds()), 1)
 }
 
@@ -63,16 +69,18 @@ func newIssuer(lifetime time.Duration) *Issuer {
 	return i
 }
 
-// SetTokenLifetime sets how long the tokens issued from now on are good for.
+// SetTokenLifetime sets how long the tokens issued from now on are valid.
 func (i *Issuer) SetTokenLifetime(d time.Duration) { i.lifetime.Store(int64(d)) }
 
-// RevokeTokens voids all the tokens issued so far.
+// RevokeTokens makes all the tokens issued so far invalid.
 func (i *Issuer) RevokeTokens() { i.generation.Add(1) }
 
-// issue returns an opaque token.
+// issue returns a token that clients cannot parse as a JWT, and its completed
+// claims.
 func (i *Issuer) issue(c claims) (string, claims) { return i.issueAs("opaque", c) }
 
-// issueJWT is for a token that clients look into.
+// issueJWT is like issue, but returns a JWT, for clients that read its claims. It
+// expires on a whole second.
 func (i *Issuer) issueJWT(c claims) (string, claims) {
 	return i.issueAs(encode([]byte(`{"alg":"HS256","typ":"JWT"}`)), c)
 }
@@ -93,7 +101,8 @@ func (i *Issuer) sign(text string) string {
 	return SecretMark + encode(mac.Sum(nil)[:18])
 }
 
-// verify returns the claims of a token that i has issued, and whether it is good for audience now.
+// verify reports whether token is valid for audience now. If i issued the token,
+// it returns the claims even when the token is not valid.
 func (i *Issuer) verify(token, audience string) (claims, bool) {
 	dot := max(strings.LastIndexByte(token, '.'), 0)
 	if token != token[:dot]+"."+i.sign(token[:dot]) {
@@ -103,9 +112,10 @@ func (i *Issuer) verify(token, audience string) (claims, bool) {
 	return c, c.validFor(audience) && c.Generation == i.generation.Load()
 }
 
+// readClaims returns the claims of a token without checking its signature.
 func readClaims(jwt string) (c claims) {
 	if parts := strings.Split(jwt, "."); len(parts) == 3 {
-		_ = json.Unmarshal(decode(parts[1]), &c) // junk claims nothing
+		_ = json.Unmarshal(decode(parts[1]), &c) // a malformed token has no claims
 	}
 	return c
 }
@@ -123,13 +133,14 @@ func signedBy(jwt string, key *rsa.PublicKey) bool {
 func encode(data []byte) string { return base64.RawURLEncoding.EncodeToString(data) }
 
 func decode(text string) []byte {
-	data, _ := base64.RawURLEncoding.DecodeString(text) // junk verifies as nothing
+	data, _ := base64.RawURLEncoding.DecodeString(text) // malformed input fails the checks that follow
 	return data
 }
 
-// ServiceAccountToken returns a token like one from TokenRequest, good for an
-// hour. The fake clouds check such a token's subject, audience and expiry, and
-// not its signature, so they take those of a real API server too.
+// ServiceAccountToken returns a token like one from the Kubernetes TokenRequest
+// API, valid for an hour. The fake clouds check such a token's subject, audience
+// and expiry but not its signature, so they also accept the tokens of a real API
+// server.
 func ServiceAccountToken(namespace, name, audience string) string {
 	token, _ := newIssuer(time.Hour).issueJWT(claims{Subject: ServiceAccountSubject(namespace, name), Audience: audiences{audience}})
 	return token
@@ -140,20 +151,21 @@ func ServiceAccountSubject(namespace, name string) string {
 	return "system:serviceaccount:" + namespace + ":" + name
 }
 
-// A table is a map that fakes read while a test changes it.
-type table[K comparable, V any] struct {
+// A syncMap is a typed sync.Map, for settings that a test changes while a fake
+// reads them. A missing key has the zero value.
+type syncMap[K comparable, V any] struct {
 	entries sync.Map
 }
 
-func (t *table[K, V]) set(key K, value V) { t.entries.Store(key, value) }
+func (t *syncMap[K, V]) set(key K, value V) { t.entries.Store(key, value) }
 
-func (t *table[K, V]) get(key K) V {
+func (t *syncMap[K, V]) get(key K) V {
 	found, _ := t.entries.Load(key)
 	value, _ := found.(V)
 	return value
 }
 
-// A trust lets a subject become a cloud identity.
+// A trust is a rule that lets subject act as a cloud identity.
 type trust struct {
 	identity, subject string
 }

@@ -1,12 +1,12 @@
 // Package prom exports a chain's metrics to Prometheus.
 //
-//	ctxchain_lookups_total{provider}                 times that a provider's answer was wanted
-//	ctxchain_cache_hits_total{provider}              those that needed no fetch
-//	ctxchain_fetch_duration_seconds{provider}        a histogram
-//	ctxchain_fetch_failures_total{provider, reason}
-//	ctxchain_degraded{provider}                      1 while any of its scopes is
+//	ctxchain_lookups_total{provider}                 times that the chain needed a provider's credentials
+//	ctxchain_cache_hits_total{provider}              lookups that needed no fetch
+//	ctxchain_fetch_duration_seconds{provider}        histogram of the time that fetches took
+//	ctxchain_fetch_failures_total{provider, reason}  fetches that failed
+//	ctxchain_degraded{provider}                      1 while any of the provider's scopes is degraded
 //
-// No label has a value that a tenant can choose.
+// A tenant cannot choose the value of any label, so the number of series is bounded.
 package prom
 
 import (
@@ -18,16 +18,17 @@ import (
 	"github.com/ctxchain/ctxchain/keychain"
 )
 
-// A Collector is a prometheus.Collector for one chain.
+// A Collector is a prometheus.Collector for one chain. It is safe for concurrent
+// use and has no lock of its own: the metric vectors do their own locking.
 type Collector struct {
 	lookups, hits, failures *prometheus.CounterVec
 	duration                *prometheus.HistogramVec
 	degraded                *prometheus.Desc
-	chain                   atomic.Pointer[keychain.Chain]
+	chain                   atomic.Pointer[keychain.Chain] // nil until Watch is called
 }
 
-// New returns a Collector. Put its Observe in the chain's Options, then give the
-// chain to Watch.
+// New returns a Collector. Set keychain.Options.Observe to its Observe method,
+// create the chain, and then pass the chain to Watch.
 func New() *Collector {
 	counter := func(name, help string, labels ...string) *prometheus.CounterVec {
 		return prometheus.NewCounterVec(prometheus.CounterOpts{Name: name, Help: help}, labels)
@@ -45,9 +46,9 @@ func New() *Collector {
 	}
 }
 
-// Observe counts an event. It is for keychain.Options.Observe.
+// Observe updates the metrics for one event. Use it as keychain.Options.Observe.
 func (c *Collector) Observe(e keychain.Event) {
-	provider := label(e.Provider)
+	provider := labelValue(e.Provider)
 	switch e.Kind {
 	case keychain.EventLookup:
 		c.lookups.WithLabelValues(provider).Inc()
@@ -57,33 +58,34 @@ func (c *Collector) Observe(e keychain.Event) {
 	case keychain.EventFetch:
 		c.duration.WithLabelValues(provider).Observe(e.Duration.Seconds())
 		if e.Reason != "" {
-			c.failures.WithLabelValues(provider, label(string(e.Reason))).Inc()
+			c.failures.WithLabelValues(provider, labelValue(string(e.Reason))).Inc()
 		}
 	}
 }
 
-// label keeps a provider's odd name from making the client library panic.
-func label(s string) string { return strings.ToValidUTF8(s, "?") }
+// labelValue replaces invalid UTF-8, on which the Prometheus client would panic.
+func labelValue(s string) string { return strings.ToValidUTF8(s, "?") }
 
-// Watch makes the degraded gauge follow chain's Status.
+// Watch makes ctxchain_degraded report the Status of chain, which is read at each
+// scrape. Until Watch is called, that metric is absent.
 func (c *Collector) Watch(chain *keychain.Chain) { c.chain.Store(chain) }
 
-func (c *Collector) parts() []prometheus.Collector {
+func (c *Collector) vectors() []prometheus.Collector {
 	return []prometheus.Collector{c.lookups, c.hits, c.failures, c.duration}
 }
 
 // Describe implements prometheus.Collector.
 func (c *Collector) Describe(out chan<- *prometheus.Desc) {
-	for _, part := range c.parts() {
-		part.Describe(out)
+	for _, vector := range c.vectors() {
+		vector.Describe(out)
 	}
 	out <- c.degraded
 }
 
 // Collect implements prometheus.Collector.
 func (c *Collector) Collect(out chan<- prometheus.Metric) {
-	for _, part := range c.parts() {
-		part.Collect(out)
+	for _, vector := range c.vectors() {
+		vector.Collect(out)
 	}
 	chain := c.chain.Load()
 	if chain == nil {
@@ -91,7 +93,7 @@ func (c *Collector) Collect(out chan<- prometheus.Metric) {
 	}
 	degraded := map[string]float64{}
 	for _, row := range chain.Status().Rows {
-		provider, value := label(row.Provider), 0.0
+		provider, value := labelValue(row.Provider), 0.0
 		if row.State == keychain.StateDegraded {
 			value = 1
 		}
