@@ -2,10 +2,12 @@ package keychaintest_test
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
+	"net/url"
 	"os"
 	"slices"
 	"strings"
@@ -87,6 +89,43 @@ func TestRegistry(t *testing.T) {
 		}
 		registry.Allow("ci", "team/app", keychaintest.CanPush)
 		rig.NoError(t, remote.Write(ref, empty.Image, as("pw")...))
+	}
+}
+
+func TestTokenEndpointChecksThePasswordGrant(t *testing.T) {
+	n := rig.Network(t)
+	registry := n.Registry("reg.example", keychaintest.RegistryOptions{})
+	registry.AddUser("ci", "p&w =", keychaintest.CanPull)
+	registry.Push("app:v1")
+	for _, tt := range []struct {
+		name, user, password string
+		want                 int
+	}{
+		{"right password", "ci", "p&w =", http.StatusOK},
+		{"wrong password", "ci", "wrong", http.StatusUnauthorized},
+		{"unknown user", "other", "p&w =", http.StatusUnauthorized},
+		{"no user or password", "", "", http.StatusUnauthorized},
+	} {
+		t.Run(tt.name, func(t *testing.T) {
+			form := url.Values{"grant_type": {"password"}, "username": {tt.user}, "password": {tt.password}, "scope": {"repository:app:pull"}}
+			req, _ := http.NewRequestWithContext(t.Context(), http.MethodPost, "https://reg.example/token", strings.NewReader(form.Encode()))
+			req.Header.Set("Content-Type", "application/x-www-form-urlencoded")
+			resp, err := n.Transport().RoundTrip(req)
+			rig.NoError(t, err)
+			defer resp.Body.Close()
+			rig.Equal(t, "status", resp.StatusCode, tt.want)
+			if tt.want != http.StatusOK {
+				return
+			}
+
+			// An anonymous token could not pull from this repository.
+			var body struct {
+				Token string `json:"access_token"`
+			}
+			rig.NoError(t, json.NewDecoder(resp.Body).Decode(&body))
+			_, err = remote.Head(name.MustParseReference("reg.example/app:v1"), remote.WithTransport(n.Transport()), remote.WithAuth(&authn.Bearer{Token: body.Token}))
+			rig.NoError(t, err)
+		})
 	}
 }
 

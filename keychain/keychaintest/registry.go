@@ -76,7 +76,8 @@ type vendorRules struct {
 }
 
 // Registry adds a registry at host, which may include a port and a "*". Its token
-// endpoint is /token.
+// endpoint is /token, which accepts Basic authentication and OAuth's password and
+// refresh token grants.
 func (n *Network) Registry(host string, opts RegistryOptions) *Registry {
 	return n.registry(host, opts, vendorRules{})
 }

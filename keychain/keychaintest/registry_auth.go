@@ -97,14 +97,24 @@ func (r *Registry) authorizeBearer(w http.ResponseWriter, req *http.Request) boo
 	return false
 }
 
+// tokenRequestLogin returns the login in a request for a token: that of an OAuth
+// password or refresh token grant in a POST form, or else of Basic authentication.
+// See https://distribution.github.io/distribution/spec/auth/oauth/.
+func tokenRequestLogin(req *http.Request) (user, password string, sent bool) {
+	if req.PostFormValue("grant_type") == "password" {
+		return req.PostFormValue("username"), req.PostFormValue("password"), true
+	}
+	if refresh := req.PostFormValue("refresh_token"); refresh != "" {
+		return "", refresh, true
+	}
+	return req.BasicAuth()
+}
+
 // serveToken is the token endpoint. The token grants as much of the requested
 // scopes as the client has access to. For their syntax, see
 // https://distribution.github.io/distribution/spec/auth/scope/.
 func (r *Registry) serveToken(w http.ResponseWriter, req *http.Request) {
-	user, password, sent := req.BasicAuth()
-	if refresh := req.PostFormValue("refresh_token"); refresh != "" {
-		user, password, sent = "", refresh, true
-	}
+	user, password, sent := tokenRequestLogin(req)
 	_ = req.ParseForm() // a bad form has no scopes
 	who, known := r.login(req, user, password)
 	if sent && !known {
