@@ -7,30 +7,30 @@ import (
 	"github.com/google/go-containerregistry/pkg/authn"
 )
 
-// adaptedMaxAge is short because a keychain does not say when its answers expire.
+// adaptedMaxAge is short because a keychain does not say when its credentials expire.
 const adaptedMaxAge = 5 * time.Second
 
-// Adapt makes a provider of any keychain. Its answers are kept for five seconds.
+// Adapt makes a provider of any keychain. Its results are cached for five seconds.
 // A keychain that ignores ctx delays no caller past its deadline, and costs one
 // goroutine per target at most.
 //
 // The keychain counts as the process's own identity, unless it is added to a
 // workload's view with [Chain.With].
 func Adapt(name string, kc authn.Keychain) Provider {
-	return adapter{name: name, keychain: &kc, shared: true}
+	return adapter{name: name, keychain: &kc}
 }
 
+// An adapter is the Provider that Adapt returns.
 type adapter struct {
 	name     string
 	keychain *authn.Keychain // a pointer, so that printing the provider cannot show what it holds
-	shared   bool
 }
 
 func (a adapter) Name() string { return a.name }
 
 func (a adapter) Match(req Request) (Scope, bool) {
-	// A foreign keychain may tell apart spellings that we take for one registry.
-	return Scope{Key: req.Target.String(), Shared: a.shared}, true
+	// The key is not normalised: a foreign keychain may tell apart spellings that we take for one registry.
+	return Scope{Key: req.Target.String(), Shared: !req.addedForWorkload}, true
 }
 
 func (a adapter) Fetch(ctx context.Context, req Request) (Result, error) {

@@ -9,34 +9,36 @@ import (
 	"github.com/google/go-containerregistry/pkg/authn"
 )
 
-// holdUncached is how long an authenticator reuses a credential that the chain
-// does not keep, so that an image's blobs do not cost a fetch each.
-const holdUncached = 5 * time.Second
+// keepUncached is how long an authenticator reuses a credential that the chain
+// does not cache, so that an image's blobs do not cost a fetch each.
+const keepUncached = 5 * time.Second
 
 // An authenticator gives the current credential of one source. It never falls
-// back to another: identity must not change in mid-upload.
+// back to another, because identity must not change in the middle of an upload.
+// Only uncached changes, atomically.
 type authenticator struct {
-	query  query
-	source string
-	held   atomic.Pointer[held]
+	query    query
+	source   string
+	uncached atomic.Pointer[keptCredential]
 }
 
-type held struct {
+// A keptCredential is a credential that an authenticator reuses until a given time.
+type keptCredential struct {
 	Credential
 	until time.Time
 }
 
 var _ authn.ContextAuthenticator = (*authenticator)(nil)
 
-func newAuthenticator(q query, r reply) *authenticator {
-	a := &authenticator{query: q, source: r.credentials[0].Source}
-	a.hold(r, r.credentials[0])
+func newAuthenticator(r *record, c Credential) *authenticator {
+	a := &authenticator{query: r.query, source: c.Source}
+	a.keepIfUncached(&r.result, c)
 	return a
 }
 
-func (a *authenticator) hold(r reply, c Credential) {
-	if r.answer == nil {
-		a.held.Store(&held{c, time.Now().Add(holdUncached)})
+func (a *authenticator) keepIfUncached(r *providerResult, c Credential) {
+	if r.cached == nil {
+		a.uncached.Store(&keptCredential{c, time.Now().Add(keepUncached)})
 	}
 }
 
@@ -49,30 +51,31 @@ func (a *authenticator) AuthorizationContext(ctx context.Context) (*authn.AuthCo
 	if err := q.view.admit(ctx, q.target, ProviderTimeout); err != nil {
 		return nil, err
 	}
-	if h := a.held.Load(); h != nil && time.Now().Before(h.until) {
-		return h.detached().Config, nil
+	if kept := a.uncached.Load(); kept != nil && time.Now().Before(kept.until) {
+		return kept.clone().Config, nil
 	}
-	r, t := q.ask(ctx, a.source)
-	if t != nil {
+	r, pending := q.get(ctx, a.source)
+	if pending != nil {
 		var stopped *Error
-		if r, _, stopped = q.await(ctx, r, t, time.Time{}); stopped != nil {
-			return nil, about(stopped, q.target, nil)
+		if r, _, stopped = q.wait(ctx, pending, time.Time{}); stopped != nil {
+			r.failure = stopped
 		}
+		q.cache.observeLookup(&r, false)
 	}
 	for _, c := range r.credentials {
 		if c.Source == a.source {
-			a.hold(r, c)
-			return c.detached().Config, nil
+			a.keepIfUncached(&r, c)
+			return c.clone().Config, nil
 		}
 	}
 	if r.failure != nil {
-		return nil, about(r.failure, q.target, nil)
+		return nil, r.failure.forLookup(q.target, nil)
 	}
-	gone := &Error{Reason: Unauthorized, Provider: q.link.name, Message: a.source + " no longer gives a credential", Hint: "resolve again"}
-	return nil, about(gone, q.target, r.steps(q.link.name, true))
+	gone := &Error{Reason: Unauthorized, Provider: q.cache.name, Message: a.source + " no longer gives a credential", Hint: "resolve again"}
+	return nil, gone.forLookup(q.target, r.appendSteps(nil, q.cache.name))
 }
 
 // Format prints the source, whatever the verb.
 func (a *authenticator) Format(f fmt.State, _ rune) {
-	_, _ = fmt.Fprintf(f, "%s %s", a.query.link.name, a.source)
+	_, _ = fmt.Fprintf(f, "%s %s", a.query.cache.name, a.source)
 }

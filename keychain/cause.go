@@ -2,52 +2,136 @@ package keychain
 
 import (
 	"errors"
-	"fmt"
+	"net/http"
 	"strings"
 	"unicode"
+
+	"github.com/google/go-containerregistry/pkg/v1/remote/transport"
+
+	"github.com/ctxchain/ctxchain/internal/attempt"
 )
 
-// rootCause explains a search in which the registry refused everything.
-func (s *search) rootCause() *Error {
-	if failure := s.providerFailure(); failure != nil {
-		e := *failure
-		e.Err = errors.Join(failure.Err, unmarked(s.refusal))
-		return &e
-	}
-	e := &Error{Reason: Unauthorized, Err: unmarked(s.refusal)}
-	e.Message, e.Hint = "the registry refused anonymous access, and no credential was found", "check the image name, and log in or add a pull secret for this registry"
-	for _, c := range s.refused {
-		if c.Anonymous() {
-			continue
+// A rank says how well a failure explains a search in which nothing worked. The higher, the better.
+type rank int
+
+// A source that might have served, but failed for a passing reason, comes first:
+// then the error is transient, whatever the others were told. What a login was
+// told comes before what anonymous access was told.
+const (
+	rankUnexplained rank = iota + 1
+	rankAnonymousRefused
+	rankAnonymousTurnedAway // by a 404, or a rule of the registry
+	rankLoginRefused
+	rankProviderExcluded
+	rankProviderFailed
+	rankRequiredFailed
+	rankLoginTurnedAway
+	rankProviderMayPass
+	rankRequiredMayPass
+	rankAttemptMayPass
+)
+
+// rootCause returns the most telling failure of a search that has run out of
+// credentials. Of several equals, it takes the first in the chain's order.
+func (s *search) rootCause(trace Trace) *Error {
+	var (
+		best      rank
+		cause     Error
+		tried     attempted // the attempt that cause is from, if any
+		triedFrom string
+		refusal   error // the first
+		hadLogin  bool
+	)
+	for i := range s.records {
+		r := &s.records[i]
+		if failure, rank := r.rankFailure(); rank > best {
+			best, cause, tried = rank, *failure, attempted{}
 		}
-		e.Message, e.Hint = "the registry refused every credential", "check the image name, and that a credential is current and has access to this repository"
-		if password := c.Config.Password; password != strings.TrimRightFunc(password, unicode.IsSpace) {
-			e.Hint = fmt.Sprintf("the password from %s ends in white space, such as the trailing newline that echo adds without -n", c.Source)
-			break
+		for _, a := range r.attempts {
+			e, ok := errors.AsType[*Error](a.failure.Err)
+			if !ok {
+				continue
+			}
+			if hadLogin = hadLogin || !a.Anonymous(); refusal == nil {
+				refusal = e.Err
+			}
+			if rank := rankAttempt(a, e); rank > best {
+				best, cause, tried, triedFrom = rank, *e, a, r.provider()
+			}
 		}
 	}
-	return e
+
+	switch {
+	case tried.failure == nil:
+		cause.Err = errors.Join(cause.Err, refusal)
+	case best == rankAnonymousRefused && !hadLogin:
+		cause.Message, cause.Hint = "no credential was found", "log in, or check the name"
+		if !s.chain.workload.IsZero() {
+			cause.Hint = "add a pull secret"
+		}
+	case best == rankLoginRefused:
+		if source, ok := s.refusedWithTrailingSpace(); ok {
+			cause.Hint = "the password from " + source + " ends in white space, such as the trailing newline that echo adds without -n"
+		}
+	case cause.Reason == NotFound: // no other source could see it either, so this one was let in
+		if step := trace.find(triedFrom, tried.Source); step != nil {
+			step.Outcome, step.Reason, step.Message = OutcomeAccepted, "", ""
+		}
+	}
+	return &cause
 }
 
-// providerFailure picks the failure that most likely cost the lookup its credential.
-func (s *search) providerFailure() *Error {
-	var best *Error
-	for _, v := range s.visits {
-		switch failure := v.reply.failure; { // be it that of a refresh whose old answer was refused
-		case failure == nil:
-		case v.query.need == Required:
-			return failure
-		case best == nil || best.Reason == ProviderExcluded:
-			best = failure
-		}
+// rankFailure returns the provider's failure, which may be that of a refresh or of a part of its source.
+func (r *record) rankFailure() (*Error, rank) {
+	failure, required := r.result.failure, r.query.need == Required
+	if incomplete := r.result.incomplete; failure == nil && incomplete != nil && Transient(incomplete) {
+		failure = incomplete
 	}
-	return best
+	switch {
+	case failure == nil:
+		return nil, 0
+	case Transient(failure) && required:
+		return failure, rankRequiredMayPass
+	case Transient(failure):
+		return failure, rankProviderMayPass
+	case required:
+		return failure, rankRequiredFailed
+	case failure.Reason == ProviderExcluded:
+		return failure, rankProviderExcluded
+	}
+	return failure, rankProviderFailed
 }
 
-// unmarked strips Refused, so that an enclosing Try does not take our verdict for one more refusal.
-func unmarked(err error) error {
-	if r, ok := errors.AsType[*refusal](err); ok {
-		return r.error
+func rankAttempt(a attempted, e *Error) rank {
+	refused := a.failure.Next == attempt.Refused
+	switch {
+	case refused && a.Anonymous():
+		return rankAnonymousRefused
+	case refused:
+		return rankLoginRefused
+	case e.Reason == Unauthorized, e.Reason == RegistryUnavailable && isClientError(e): // it was not sent, or got a bare 400
+		return rankUnexplained
+	case Transient(e):
+		return rankAttemptMayPass
+	case a.Anonymous():
+		return rankAnonymousTurnedAway
 	}
-	return err
+	return rankLoginTurnedAway
+}
+
+// isClientError reports whether the server blamed the request, rather than a condition that may pass.
+func isClientError(err error) bool {
+	response, ok := errors.AsType[*transport.Error](err)
+	return ok && response.StatusCode != http.StatusRequestTimeout && response.StatusCode < 499 // nginx's status for a closed request
+}
+
+func (s *search) refusedWithTrailingSpace() (source string, ok bool) {
+	for i := range s.records {
+		for _, a := range s.records[i].attempts {
+			if password := a.Config.Password; a.failure.Next == attempt.Refused && password != strings.TrimRightFunc(password, unicode.IsSpace) {
+				return a.Source, true
+			}
+		}
+	}
+	return "", false
 }

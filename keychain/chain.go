@@ -22,8 +22,8 @@ const (
 // Options configure a Chain. The zero value is the right default.
 type Options struct {
 	// FailFast makes the first failure of a matching provider the lookup's
-	// result, and lets nothing be overtaken. By default a failing provider is
-	// passed over, and the lookup ends anonymously.
+	// result, and skips no slow provider. By default the lookup goes on to the
+	// next provider, and ends with anonymous access.
 	FailFast bool
 	// IsolateWorkloads gives workloads nothing from Shared scopes.
 	IsolateWorkloads bool
@@ -44,11 +44,12 @@ type Options struct {
 }
 
 // A Chain asks providers for credentials. It is safe for concurrent use, and
-// while idle it has no goroutines.
+// while idle it has no goroutines. For and With return views, which are Chains
+// that share its cache and health.
 type Chain struct {
-	*core
-	links []*link
-	root  bool
+	*core  // the only part that changes, under its own lock
+	caches []*providerCache
+	root   bool // it is no view
 
 	workload    Workload
 	workloadKey string
@@ -60,14 +61,14 @@ var (
 	_ authn.ContextKeychain = (*Chain)(nil)
 )
 
-// core is what a chain shares with its views.
+// A core is what a chain shares with its views.
 type core struct {
 	opts    Options
 	closed  chan struct{}
-	reports reports
+	reports reportQueue
 
-	mu         sync.Mutex
-	flights    map[*flight]struct{}
+	mu         sync.Mutex          // guards the fields below, and is held to close closed
+	fetches    map[*fetch]struct{} // those in progress
 	afterClose map[*func()]struct{}
 }
 
@@ -82,11 +83,11 @@ func New(opts Options, providers ...Provider) *Chain {
 	c := &Chain{root: true, core: &core{
 		opts:       opts,
 		closed:     make(chan struct{}),
-		reports:    reports{reporter: opts.Reporter, logger: opts.Logger},
-		flights:    map[*flight]struct{}{},
+		reports:    reportQueue{reporter: opts.Reporter, logger: opts.Logger},
+		fetches:    map[*fetch]struct{}{},
 		afterClose: map[*func()]struct{}{},
 	}}
-	c.links = c.newLinks(providers, inRoot)
+	c.caches = c.newCaches(providers, inRoot)
 	return c
 }
 
@@ -95,21 +96,21 @@ func New(opts Options, providers ...Provider) *Chain {
 // were added to that view.
 func (c *Chain) For(w Workload) *Chain {
 	w.PullSecrets = slices.Clone(w.PullSecrets)
-	links := c.links
-	for len(links) > 0 && links[0].place == inWorkloadView { // they were put in front
-		links = links[1:]
+	caches := c.caches
+	for len(caches) > 0 && caches[0].placement == inWorkloadView { // they were put in front
+		caches = caches[1:]
 	}
-	return &Chain{core: c.core, links: links, workload: w, workloadKey: w.Key(), invalid: w.validate()}
+	return &Chain{core: c.core, caches: caches, workload: w, workloadKey: w.Key(), invalid: w.validate()}
 }
 
-// With returns a view that asks these providers first. Their answers are the view's own.
+// With returns a view that asks these providers first. Their results are cached for that view alone.
 func (c *Chain) With(providers ...Provider) *Chain {
-	place := inView
+	where := inView
 	if !c.workload.IsZero() {
-		place = inWorkloadView
+		where = inWorkloadView
 	}
 	view := *c
-	view.root, view.links = false, append(c.newLinks(providers, place), c.links...)
+	view.root, view.caches = false, append(c.newCaches(providers, where), c.caches...)
 	return &view
 }
 
@@ -122,9 +123,9 @@ func (c *Chain) Workload() Workload {
 
 // Format prints the providers' names, whatever the verb, and nothing that they hold.
 func (c *Chain) Format(f fmt.State, _ rune) {
-	names := make([]string, len(c.links))
-	for i, l := range c.links {
-		names[i] = l.name
+	names := make([]string, len(c.caches))
+	for i, p := range c.caches {
+		names[i] = p.name
 	}
 	_, _ = fmt.Fprintf(f, "keychain.Chain%v", names)
 }
@@ -140,27 +141,27 @@ func (c *Chain) Close() error {
 	if !c.isClosed() {
 		close(c.closed)
 	}
-	flights, hooks := slices.Collect(maps.Keys(c.flights)), c.afterClose
+	fetches, hooks := slices.Collect(maps.Keys(c.fetches)), c.afterClose
 	c.afterClose = nil
 	c.mu.Unlock()
 
-	for _, f := range flights {
+	for _, f := range fetches {
 		f.cancel()
 	}
 	for hook := range hooks {
 		(*hook)()
 	}
-	for _, l := range c.links {
-		for s := range l.slots.Values {
-			s.unwatch()
+	for _, p := range c.caches {
+		for e := range p.entries.Values {
+			e.stopLapseTimer()
 		}
 	}
 
 	grace, cancel := context.WithTimeout(context.Background(), closeGrace)
 	defer cancel()
-	for _, f := range flights {
+	for _, f := range fetches {
 		if !finishes(grace, f.returned) {
-			return &Error{Reason: ProviderTimeout, Provider: f.slot.link.name, Message: "a fetch ignores cancellation and is still running"}
+			return &Error{Reason: ProviderTimeout, Provider: f.entry.cache.name, Message: "a fetch ignores cancellation and is still running"}
 		}
 	}
 	if !finishes(grace, c.reports.drained()) {
@@ -204,24 +205,20 @@ func finishes(ctx context.Context, done <-chan struct{}) bool {
 	}
 }
 
-// admit returns why a lookup cannot begin, or nil. late is the reason for a passed deadline.
+// admit returns why a lookup cannot begin, or nil. late is the Reason to give if the deadline has passed.
 func (c *Chain) admit(ctx context.Context, target authn.Resource, late Reason) *Error {
 	switch {
 	case target == nil:
 		return &Error{Reason: InvalidReference, Message: "the target is nil"}
 	case c.isClosed():
-		return about(errClosed(), target, nil)
+		return errClosed().forLookup(target, nil)
 	case c.invalid != nil:
-		return about(c.invalid, target, nil)
+		return c.invalid.forLookup(target, nil)
 	case ctx.Err() != nil:
-		return about(ended(ctx, late, "before the lookup began"), target, nil)
+		return contextFailure(ctx, late, "before the lookup began").forLookup(target, nil)
 	}
 	return nil
 }
 
-// about returns a caller's own copy of a failure, which may be shared.
-func about(failure *Error, target authn.Resource, trace Trace) *Error {
-	e := *failure
-	e.Target, e.Trace = target.String(), trace
-	return &e
-}
+// isolated reports whether c looks up for a workload that may not use the process's identity.
+func (c *Chain) isolated() bool { return c.opts.IsolateWorkloads && c.workloadKey != "" }

@@ -18,7 +18,7 @@ type Credential struct {
 	// Source says where it is from: "secret team-a/regcred". It is safe to log,
 	// unique in a Result, and stable across fetches.
 	Source string `json:"source"`
-	// Expires is zero if it is not known to.
+	// Expires is zero if the credential is not known to expire.
 	Expires time.Time `json:"expires,omitzero"`
 }
 
@@ -32,12 +32,8 @@ func (c Credential) Format(f fmt.State, _ rune) {
 	_, _ = io.WriteString(f, c.Source)
 }
 
-func (c Credential) expired(now time.Time) bool {
-	return !c.Expires.IsZero() && !now.Before(c.Expires)
-}
-
-// detached returns a copy through which the original cannot be changed.
-func (c Credential) detached() Credential {
+// clone returns a copy through which the original cannot be changed.
+func (c Credential) clone() Credential {
 	c.Config = new(*c.Config)
 	return c
 }

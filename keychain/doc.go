@@ -2,7 +2,7 @@
 //
 // A [Provider] knows one source of credentials. A [Chain] asks providers in
 // order, and does for all of them what is hard to get right: it keeps
-// deadlines, merges concurrent fetches, caches and refreshes answers, backs off
+// deadlines, merges concurrent fetches, caches and refreshes results, backs off
 // from failures, and tracks health.
 //
 //	chain := keychain.New(keychain.Options{}, providers.Default(providers.Options{})...)
@@ -11,9 +11,10 @@
 // # Looking up
 //
 // A Chain is an [authn.Keychain], so it fits any go-containerregistry call. A
-// keychain can give only one answer, though, and never learns what the registry
-// made of it. [Chain.Try] does: it goes through every credential, fetches a
-// refused one again, and moves past a slow provider without giving up on it.
+// keychain can give only one credential, though, and never learns whether the
+// registry accepted it. [Chain.Try] does learn that. It goes through every
+// credential, fetches a refused one again, and skips a slow provider until
+// nothing else has worked.
 // Package resolve is built on Try, and is what most programs should use.
 //
 // # Tenants

@@ -8,6 +8,8 @@ import (
 	"math"
 	"strings"
 	"time"
+
+	"github.com/google/go-containerregistry/pkg/authn"
 )
 
 // An Error is a failed lookup or fetch. Its text is one line: the Reason and the
@@ -24,7 +26,7 @@ type Error struct {
 	Message string `json:"message"`
 	// Hint says what to change, where that is known.
 	Hint string `json:"hint,omitempty"`
-	// RetryAfter is how long a new try would be in vain, or zero if that is not known.
+	// RetryAfter is how long to wait before trying again, or zero if that is not known.
 	RetryAfter time.Duration `json:"-"`
 	Trace      Trace         `json:"trace,omitempty"`
 
@@ -37,7 +39,7 @@ type Error struct {
 	Err error `json:"-"`
 }
 
-// Error returns the whole story.
+// Error returns the cause, the sources tried and the hint, and says each thing once.
 func (e *Error) Error() string {
 	var b strings.Builder
 	b.WriteString(string(e.Reason))
@@ -46,8 +48,8 @@ func (e *Error) Error() string {
 			b.WriteString(": " + part)
 		}
 	}
-	if len(e.Trace) > 0 {
-		b.WriteString("; tried: " + e.Trace.describe(e.Message))
+	if tried := e.Trace.besides(e); len(tried) > 0 {
+		b.WriteString("; tried: " + tried.String())
 	}
 	if e.Hint != "" {
 		b.WriteString("; hint: " + e.Hint)
@@ -82,29 +84,15 @@ func (e *Error) degrades() bool {
 	return !e.TargetCaused && e.Reason != PartitionMismatch && e.Reason != ProviderExcluded && e.Reason != Canceled
 }
 
-// Refused marks err, for [Chain.Try], as the registry's refusal of a credential.
-// It returns nil for nil.
-func Refused(err error) error {
-	if err == nil {
-		return nil
-	}
-	return &refusal{err}
+// forLookup returns a copy of a failure, which may be shared, for one lookup.
+func (e *Error) forLookup(target authn.Resource, trace Trace) *Error {
+	own := *e
+	own.Target, own.Trace = target.String(), trace
+	return &own
 }
 
-type refusal struct{ error }
-
-func (r *refusal) Unwrap() error { return r.error }
-
-func isRefusal(err error) bool {
-	if _, marked := errors.AsType[*refusal](err); marked {
-		return true
-	}
-	_, final := errors.AsType[*Error](err)
-	return !final && ReasonOf(err) == Unauthorized
-}
-
-// ended is the error for a caller whose ctx ended; reason is for a passed deadline.
-func ended(ctx context.Context, reason Reason, when string) *Error {
+// contextFailure returns the error for a caller whose ctx ended. reason is used if its deadline passed.
+func contextFailure(ctx context.Context, reason Reason, when string) *Error {
 	if errors.Is(ctx.Err(), context.DeadlineExceeded) {
 		return &Error{Reason: reason, Message: "the deadline passed " + when, Err: ctx.Err()}
 	}

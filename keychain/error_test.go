@@ -30,7 +30,7 @@ func TestErrorText(t *testing.T) {
 		for range 40 {
 			equal(t, "the text", chain.Try(t.Context(), app, accepting().attempt).Error(),
 				"ProviderDenied: r.test/team/app: cloud: it broke; tried: secrets secret a/new: refused (401; secret a/old not found), "+
-					"cloud: failed (ProviderDenied), anonymous: refused (401); hint: mend it")
+					"cloud: failed, anonymous: refused; hint: mend it")
 			time.Sleep(time.Second)
 		}
 	})

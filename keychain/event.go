@@ -20,31 +20,28 @@ type EventKind string
 
 // The kinds of event.
 const (
-	EventLookup EventKind = "lookup" // the chain wanted one provider's answer
+	EventLookup EventKind = "lookup" // the chain wanted one provider's result
 	EventFetch  EventKind = "fetch"  // a Fetch ended
 )
 
-func (l *link) observeLookup(r reply, t *ticket, stopped *Error) {
-	if l.core.opts.Observe == nil {
+func (p *providerCache) observeLookup(r *providerResult, cached bool) {
+	if p.core.opts.Observe == nil {
 		return
 	}
-	event := Event{Kind: EventLookup, Provider: l.name, Cached: t == nil}
-	switch {
-	case stopped != nil:
-		event.Reason = stopped.Reason
-	case r.failed():
+	event := Event{Kind: EventLookup, Provider: p.name, Cached: cached}
+	if r.failed() {
 		event.Reason = r.failure.Reason
 	}
-	l.core.opts.Observe(event)
+	p.core.opts.Observe(event)
 }
 
-func (l *link) observeFetch(started time.Time, failure *Error) {
-	if l.core.opts.Observe == nil || l.core.isClosed() {
+func (p *providerCache) observeFetch(started time.Time, failure *Error) {
+	if p.core.opts.Observe == nil || p.core.isClosed() {
 		return
 	}
-	event := Event{Kind: EventFetch, Provider: l.name, Duration: time.Since(started)}
+	event := Event{Kind: EventFetch, Provider: p.name, Duration: time.Since(started)}
 	if failure != nil {
 		event.Reason = failure.Reason
 	}
-	l.core.opts.Observe(event)
+	p.core.opts.Observe(event)
 }

@@ -78,6 +78,6 @@ func ExampleChain_Try() {
 	fmt.Println(err)
 	fmt.Println("transient:", keychain.Transient(err), "degraded:", chain.Status().Degraded())
 	// Output:
-	// ProviderUnavailable: registry.example/team/app: vault: Vault gave no login; tried: vault: failed (ProviderUnavailable), anonymous: refused (401 Unauthorized); hint: check that it is unsealed
+	// ProviderUnavailable: registry.example/team/app: vault: Vault gave no login; tried: vault: failed, anonymous: refused (401 Unauthorized); hint: check that it is unsealed
 	// transient: true degraded: true
 }

@@ -19,7 +19,8 @@ const (
 	NotFound Reason = "NotFound"
 	// Unauthorized means that the registry refused everything we had, and no provider failed.
 	Unauthorized Reason = "Unauthorized"
-	// TLSFailure means that the registry cannot be trusted, or speaks plain HTTP without leave.
+	// TLSFailure means that the registry cannot be trusted, wants a client
+	// certificate, or speaks plain HTTP where that is not allowed.
 	TLSFailure Reason = "TLSFailure"
 	// ProviderDenied means that a credential source refused our identity.
 	ProviderDenied Reason = "ProviderDenied"
@@ -29,6 +30,9 @@ const (
 	PartitionMismatch Reason = "PartitionMismatch"
 	// ProviderExcluded means that the provider for this host was left out by a build tag.
 	ProviderExcluded Reason = "ProviderExcluded"
+	// Blocked means that a policy forbids the request: one of this library's
+	// guards, a rule of the registry, or a proxy or web filter on the way.
+	Blocked Reason = "Blocked"
 	// Canceled means that the caller cancelled, or the chain is closed.
 	Canceled Reason = "Canceled"
 )
@@ -40,7 +44,7 @@ const (
 	// DNSFailure means that the registry's name does not resolve.
 	DNSFailure Reason = "DNSFailure"
 	// RegistryUnavailable means that the registry cannot be reached, or gave
-	// 5xx, nonsense or no answer in time.
+	// 5xx, a malformed response or none in time.
 	RegistryUnavailable Reason = "RegistryUnavailable"
 	// ProviderTimeout means that a credential source hung.
 	ProviderTimeout Reason = "ProviderTimeout"
@@ -60,11 +64,11 @@ func ReasonOf(err error) Reason {
 	if errors.Is(err, context.Canceled) {
 		return Canceled
 	}
-	answer, ok := errors.AsType[*transport.Error](err)
+	response, ok := errors.AsType[*transport.Error](err)
 	if !ok {
 		return ""
 	}
-	switch status := answer.StatusCode; {
+	switch status := response.StatusCode; {
 	case status == http.StatusUnauthorized || status == http.StatusForbidden:
 		return Unauthorized
 	case status == http.StatusNotFound:

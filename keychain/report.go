@@ -17,83 +17,86 @@ type Change struct {
 // Degraded reports whether the scope is degraded now.
 func (c Change) Degraded() bool { return c.State == StateDegraded }
 
-// enter makes next the slot's state, and reports what changed. The caller holds s.mu.
-func (s *slot) enter(next *state, now time.Time) {
-	last := s.state.Load()
+// setState replaces the entry's state, and reports a change of health. The caller holds e.mu.
+func (e *entry) setState(next *entryState, now time.Time) {
+	last := e.state.Load()
 	if next.since = now; next.health == last.health {
 		next.since = last.since
 	}
-	s.state.Store(next)
+	e.state.Store(next)
 
-	// Tenants cause their own scopes' failures, and a view's providers are the view's affair.
-	if s.key.workload != "" || s.link.place != inRoot {
+	// Only the root chain's own scopes are reported. A tenant can make its scopes
+	// fail at will, and a provider that was added to a view is not the chain's.
+	if e.key.workload != "" || e.cache.placement != inRoot {
 		return
 	}
 	was, is := last.health == StateDegraded, next.health == StateDegraded
 	switch {
 	case is && !was:
-		s.watch = time.AfterFunc(time.Until(s.lapsesAt()), s.lapseIfUnasked)
+		e.lapseTimer = time.AfterFunc(time.Until(e.lapsesAt()), e.lapseIfUnasked)
 	case was && !is:
-		s.stopWatch()
+		e.stopLapseTimerLocked()
 	case !is || next.failure.Reason == last.failure.Reason:
 		return
 	}
-	row := s.row(next)
+	row := e.row(next)
 	row.State = next.health
-	s.link.core.reports.add(Change{row})
+	e.cache.core.reports.add(Change{row})
 }
 
-func (s *slot) lapseIfUnasked() {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if left := time.Until(s.lapsesAt()); left <= 0 {
-		s.lapseLocked()
-	} else if s.watch != nil {
-		s.watch.Reset(left)
+func (e *entry) lapseIfUnasked() {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if left := time.Until(e.lapsesAt()); left <= 0 {
+		e.lapseLocked()
+	} else if e.lapseTimer != nil {
+		e.lapseTimer.Reset(left)
 	}
 }
 
-// lapse ends a slot's degraded state, so that a Reporter is not left believing it.
-func (s *slot) lapse() {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.lapseLocked()
+// lapse ends the degraded state of an entry that is no longer used. Otherwise
+// the Reporter would never hear that it is over.
+func (e *entry) lapse() {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	e.lapseLocked()
 }
 
-func (s *slot) lapseLocked() {
-	if s.watch != nil && !s.link.core.isClosed() {
-		next := state{health: StateLapsed}
-		if a := s.state.Load().answer; a != nil && a.recheckAt.IsZero() {
-			next.answer = a
+func (e *entry) lapseLocked() {
+	if e.lapseTimer != nil && !e.cache.core.isClosed() {
+		next := entryState{health: StateLapsed}
+		if cached := e.state.Load().cached; cached != nil && cached.recheckAt.IsZero() {
+			next.cached = cached
 		}
-		s.enter(&next, time.Now())
+		e.setState(&next, time.Now())
 	}
 }
 
-func (s *slot) unwatch() {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.stopWatch()
+func (e *entry) stopLapseTimer() {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	e.stopLapseTimerLocked()
 }
 
-func (s *slot) stopWatch() {
-	if s.watch != nil {
-		s.watch.Stop()
-		s.watch = nil
+func (e *entry) stopLapseTimerLocked() {
+	if e.lapseTimer != nil {
+		e.lapseTimer.Stop()
+		e.lapseTimer = nil
 	}
 }
 
-// reports delivers changes in order, from a goroutine that exists only while there are some.
-type reports struct {
+// A reportQueue delivers changes to the Reporter and the Logger in order, from a
+// goroutine that exists only while there are some.
+type reportQueue struct {
 	reporter func(Change)
 	logger   *slog.Logger
 
-	mu    sync.Mutex
+	mu    sync.Mutex // guards the fields below
 	queue []Change
-	done  chan struct{} // set while the goroutine runs
+	done  chan struct{} // set while the goroutine runs, and closed when it ends
 }
 
-func (r *reports) add(change Change) {
+func (r *reportQueue) add(change Change) {
 	if r.reporter == nil && r.logger == nil {
 		return
 	}
@@ -109,16 +112,23 @@ func (r *reports) add(change Change) {
 	}
 }
 
-func (r *reports) deliver() {
+func (r *reportQueue) deliver() {
+	drained := false
+	defer func() {
+		if !drained { // the Reporter has called runtime.Goexit
+			go r.deliver()
+		}
+	}()
 	for change, ok := r.next(); ok; change, ok = r.next() {
 		r.log(change)
 		if r.reporter != nil {
 			r.reporter(change)
 		}
 	}
+	drained = true
 }
 
-func (r *reports) next() (Change, bool) {
+func (r *reportQueue) next() (Change, bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if len(r.queue) == 0 {
@@ -132,7 +142,7 @@ func (r *reports) next() (Change, bool) {
 }
 
 // drained returns a channel that is closed once nothing is left to deliver.
-func (r *reports) drained() <-chan struct{} {
+func (r *reportQueue) drained() <-chan struct{} {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.done != nil {
@@ -143,7 +153,7 @@ func (r *reports) drained() <-chan struct{} {
 	return done
 }
 
-func (r *reports) log(c Change) {
+func (r *reportQueue) log(c Change) {
 	switch {
 	case r.logger == nil:
 	case c.Degraded():

@@ -2,72 +2,43 @@ package keychain
 
 import (
 	"context"
-	"time"
+	"sync"
 
 	"github.com/google/go-containerregistry/pkg/authn"
 )
 
-// Resolve is ResolveContext without a deadline; Options.Timeout still limits each provider.
+// Resolve is ResolveContext without a deadline. Options.Timeout still limits each provider.
 func (c *Chain) Resolve(target authn.Resource) (authn.Authenticator, error) {
 	return c.ResolveContext(context.Background(), target)
 }
 
 // ResolveContext returns an Authenticator for the first credential found, or
-// [authn.Anonymous] itself. The Authenticator is live: however long it is held,
-// it gives the current credential of that same source.
+// [authn.Anonymous] itself. However long the Authenticator is held, it gives the
+// current credential of that same source.
 //
-// A provider's failure is passed over, unless its scope is Required or FailFast
-// is set. An Optional scope is given half the time that ctx has left, or
-// Patience where its last fetch failed.
+// If a provider fails, the next is asked, unless the scope is Required or
+// FailFast is set. A slow Optional scope is skipped after half the time that ctx
+// has left, or after Patience if its last fetch failed.
 func (c *Chain) ResolveContext(ctx context.Context, target authn.Resource) (authn.Authenticator, error) {
 	if err := c.admit(ctx, target, ProviderTimeout); err != nil {
 		return nil, err
 	}
-	type passed struct {
-		name string
-		reply
-		answered bool
+	records := recordBuffers.Get().(*recordBuffer)
+	s := search{chain: c, target: target, purpose: forResolve, unasked: c.caches, records: records[:0]}
+	defer func() {
+		clear(records[:min(len(s.records), len(records))])
+		recordBuffers.Put(records)
+	}()
+	for first := range s.candidates(ctx) {
+		if first.Anonymous() {
+			return authn.Anonymous, nil
+		}
+		return newAuthenticator(&s.records[first.record], first.Credential), nil
 	}
-	earlier := make([]passed, 0, 8)
-	for _, l := range c.links {
-		q, v := c.match(l, target)
-		if v != matched {
-			continue
-		}
-		r, t := q.ask(ctx, "")
-		r, answered, stopped := q.await(ctx, r, t, q.resolveBy(ctx, t))
-		if len(r.credentials) > 0 {
-			return newAuthenticator(q, r), nil
-		}
-		if stopped == nil && r.failed() && r.failure.Reason != ProviderExcluded && (c.opts.FailFast || q.need == Required) {
-			stopped = r.failure
-		}
-		if stopped == nil {
-			earlier = append(earlier, passed{l.name, r, answered})
-			continue
-		}
-		var trace Trace
-		for _, p := range earlier {
-			trace = append(trace, p.steps(p.name, p.answered)...)
-		}
-		return nil, about(stopped, target, append(trace, reply{failure: stopped}.steps(l.name, true)...))
-	}
-	return authn.Anonymous, nil
+	return nil, s.stopped.forLookup(target, s.trace())
 }
 
-func (q *query) overtakable() bool { return q.need == Optional && !q.view.opts.FailFast }
+// A recordBuffer saves a warm lookup from allocating its records, which would take a fifth of its time.
+type recordBuffer [4]record
 
-// resolveBy returns when ResolveContext stops waiting for t; zero is never.
-func (q *query) resolveBy(ctx context.Context, t *ticket) time.Time {
-	if t == nil || !q.overtakable() {
-		return time.Time{}
-	}
-	var by time.Time
-	if deadline, ok := ctx.Deadline(); ok {
-		by = time.Now().Add(time.Until(deadline) / 2)
-	}
-	if patience := t.started.Add(q.view.opts.Patience); t.before != nil && (by.IsZero() || patience.Before(by)) {
-		return patience
-	}
-	return by
-}
+var recordBuffers = sync.Pool{New: func() any { return new(recordBuffer) }}

@@ -9,7 +9,7 @@ import (
 	"time"
 )
 
-// lapseAfter is how long a row stands after it was last asked for.
+// lapseAfter is how long a row is shown after it was last asked for.
 const lapseAfter = 5 * time.Minute
 
 // Status is the health of a chain at one moment.
@@ -26,7 +26,7 @@ type Row struct {
 	State State  `json:"state"`
 	// Reason is set where the last fetch failed.
 	Reason Reason `json:"reason,omitempty"`
-	// Message is the failure's, or the notes of an empty answer.
+	// Message is the failure's, or the notes of an empty result.
 	Message string `json:"message,omitempty"`
 	Hint    string `json:"hint,omitempty"`
 	// Since is when the scope entered its State.
@@ -48,7 +48,7 @@ const (
 	StateLapsed   State = "Lapsed"   // only in a Change: it was degraded, and nobody asks for it any more
 )
 
-// Degraded reports whether any row is.
+// Degraded reports whether any row is degraded.
 func (s Status) Degraded() bool {
 	return slices.ContainsFunc(s.Rows, func(r Row) bool { return r.State == StateDegraded })
 }
@@ -66,12 +66,12 @@ func (s Status) MarshalJSON() ([]byte, error) {
 func (c *Chain) Status() Status {
 	var status Status
 	now := time.Now()
-	for _, l := range c.links {
+	for _, p := range c.caches {
 		first := len(status.Rows)
-		for s := range l.slots.Values {
-			visible := s.key.workload == c.workloadKey || s.key.shared && !c.isolated()
-			if st := s.state.Load(); visible && now.Before(s.lapsesAt()) {
-				status.Rows = append(status.Rows, s.row(st))
+		for e := range p.entries.Values {
+			visible := e.key.workload == c.workloadKey || (e.key.shared && !c.isolated())
+			if visible && now.Before(e.lapsesAt()) {
+				status.Rows = append(status.Rows, e.row(e.state.Load()))
 			}
 		}
 		slices.SortFunc(status.Rows[first:], func(a, b Row) int { return cmp.Compare(a.Scope, b.Scope) })
@@ -79,9 +79,9 @@ func (c *Chain) Status() Status {
 	return status
 }
 
-// StatusHandler serves Status as JSON. It answers 200 even while degraded: a
-// restart would not help, so this is no probe. Scopes can name tenants'
-// repositories, so serve it to operators only.
+// StatusHandler serves Status as JSON. It answers 200 even while degraded, and is
+// no liveness probe, since a restart would not help.
+// Scopes can name tenants' repositories, so serve it to operators only.
 func (c *Chain) StatusHandler() http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if r.Method != http.MethodGet && r.Method != http.MethodHead {
@@ -95,14 +95,14 @@ func (c *Chain) StatusHandler() http.Handler {
 	})
 }
 
-func (s *slot) lapsesAt() time.Time { return time.Unix(s.asked.Load(), 0).Add(lapseAfter) }
+func (e *entry) lapsesAt() time.Time { return time.Unix(e.lastAsked.Load(), 0).Add(lapseAfter) }
 
-func (s *slot) row(st *state) Row {
-	row := Row{Provider: s.link.name, Scope: s.key.scope, State: st.health, Since: st.since, Message: strings.Join(st.notes, "; ")}
-	if e := st.failure; e != nil {
-		row.Reason, row.Message, row.Hint, row.NextRetry = e.Reason, e.Message, e.Hint, st.retryAt
+func (e *entry) row(state *entryState) Row {
+	row := Row{Provider: e.cache.name, Scope: e.key.scope, State: state.health, Since: state.since, Message: strings.Join(state.notes, "; ")}
+	if failure := state.failure; failure != nil {
+		row.Reason, row.Message, row.Hint, row.NextRetry = failure.Reason, failure.Message, failure.Hint, state.retryAt
 	}
-	if row.State == StateLapsed { // and now asked for again
+	if row.State == StateLapsed { // it has been asked for again since
 		row.State = StatePending
 	}
 	return row

@@ -5,6 +5,9 @@ import (
 	"strings"
 )
 
+// notRenewed begins the note for a provider whose refresh failed.
+const notRenewed = "not renewed: "
+
 // A Trace lists the sources of a lookup, in the chain's order. It holds no secret.
 type Trace []Step
 
@@ -32,7 +35,7 @@ const (
 	OutcomeFound    Outcome = "found"     // the provider has it, and it was not tried
 	OutcomeEmpty    Outcome = "empty"     // the provider has nothing for the target
 	OutcomeFailed   Outcome = "failed"    // the provider, or the attempt, failed
-	OutcomePending  Outcome = "pending"   // the provider had not answered yet
+	OutcomePending  Outcome = "pending"   // the provider was slow, and was not waited for
 	OutcomeNotAsked Outcome = "not asked" // it does not serve the target, or is kept from workloads
 )
 
@@ -45,19 +48,44 @@ func (t Trace) Accepted() (Step, bool) {
 	return t[i], true
 }
 
-// String returns the trace as one line.
-func (t Trace) String() string { return t.describe("") }
+func (t Trace) find(provider, source string) *Step {
+	if i := slices.IndexFunc(t, func(s Step) bool { return s.Provider == provider && s.Source == source }); i >= 0 {
+		return &t[i]
+	}
+	return nil
+}
 
-// describe leaves out the message that an error has told already.
-func (t Trace) describe(told string) string {
+// String returns the trace as one line.
+func (t Trace) String() string {
 	lines := make([]string, len(t))
 	for i, step := range t {
-		if step.Message == told {
-			step.Message = ""
-		}
 		lines[i] = step.String()
 	}
 	return strings.Join(lines, ", ")
+}
+
+// besides returns the steps without what e's Reason and Message, or an earlier step, have said already.
+func (t Trace) besides(e *Error) Trace {
+	told := map[string]bool{"": true, "401 " + string(e.Reason): true}
+	isTold := func(text string) bool {
+		cause := strings.TrimPrefix(text, notRenewed)
+		defer func() { told[cause] = true }()
+		return told[cause] || strings.Contains(e.Message, cause)
+	}
+	rest := make(Trace, 0, len(t))
+	for _, step := range t {
+		if step.Reason == e.Reason {
+			step.Reason = ""
+		}
+		if isTold(step.Message) {
+			step.Message = ""
+		}
+		step.Notes = slices.DeleteFunc(slices.Clone(step.Notes), isTold)
+		if step.Outcome != OutcomeAccepted || len(step.Notes) > 0 || !strings.Contains(e.Message, "accepted "+step.Source) {
+			rest = append(rest, step)
+		}
+	}
+	return rest
 }
 
 // String returns the step as "provider source: outcome (details)".

@@ -43,7 +43,7 @@ func (w Workload) ServiceAccountName() string {
 }
 
 // Key returns a hash, in hex, that is equal only for workloads that may
-// share answers. It is empty for the process itself.
+// share results. It is empty for the process itself.
 func (w Workload) Key() string {
 	if w.IsZero() {
 		return ""

@@ -6,6 +6,9 @@ import (
 	"golang.org/x/sync/errgroup"
 )
 
+// maxWorkers bounds the goroutines of one DigestAll, however many registries its images name.
+const maxWorkers = 256
+
 // A Result is what Digest returned for one image.
 type Result struct {
 	// Image has its Input even where Err is set.
@@ -13,26 +16,44 @@ type Result struct {
 	Err   error
 }
 
-// DigestAll is Digest for a pod's images, Options.Concurrency at a time. It
-// returns a Result for each, in order; one's failure stops no other. A name that
-// stands twice is looked up once, so both get the same digest.
+// DigestAll is Digest for a pod's images. It looks up Options.Concurrency at a
+// time in each registry, so a registry that hangs holds up no other. It returns a
+// Result for each image, in order; one's failure stops no other. A name that
+// appears twice is looked up once, so both get the same digest.
 func (r *Resolver) DigestAll(ctx context.Context, images []string) []Result {
-	results := make([]Result, len(images))
 	first := make(map[string]int, len(images))
-	var group errgroup.Group
-	group.SetLimit(r.opts.Concurrency)
+	byRegistry := map[string][]int{}
 	for i, image := range images {
 		if _, seen := first[image]; seen {
 			continue
 		}
-		first[image] = i
-		group.Go(func() error {
-			results[i].Image, results[i].Err = r.Digest(ctx, image)
-			results[i].Image.Input = image
-			return nil
-		})
+		var registry string
+		if ref, invalid := parse(image); invalid == nil {
+			registry = ref.Context().RegistryStr()
+		}
+		first[image], byRegistry[registry] = i, append(byRegistry[registry], i)
 	}
-	_ = group.Wait() // the errors are in the results
+
+	results := make([]Result, len(images))
+	var workers errgroup.Group
+	workers.SetLimit(max(maxWorkers, r.opts.Concurrency))
+	for _, indexes := range byRegistry {
+		queue := make(chan int, len(indexes))
+		for _, i := range indexes {
+			queue <- i
+		}
+		close(queue)
+		for range min(r.opts.Concurrency, len(indexes)) {
+			workers.Go(func() error {
+				for i := range queue {
+					results[i].Image, results[i].Err = r.Digest(ctx, images[i])
+					results[i].Image.Input = images[i]
+				}
+				return nil
+			})
+		}
+	}
+	_ = workers.Wait() // the errors are in the results
 	for i, image := range images {
 		results[i] = results[first[image]]
 	}

@@ -187,7 +187,7 @@ func TestHeadWithoutDigest(t *testing.T) {
 			} else {
 				rig.Resolves(t, w.root, image, fmt.Sprintf("sha256:%x", sha256.Sum256([]byte(tt.body))))
 			}
-			rig.Equal(t, "requests", seen(server, 1), []string{"HEAD /v2/team/app/manifests/v1", "GET /v2/team/app/manifests/v1"})
+			rig.Equal(t, "requests", seenAt(server, "/manifests/"), []string{"HEAD /v2/team/app/manifests/v1", "GET /v2/team/app/manifests/v1"})
 		})
 	}
 }

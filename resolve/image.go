@@ -30,7 +30,7 @@ type Image struct {
 	MediaType string `json:"mediaType,omitempty"`
 	// Pinned means that the input had a digest already. It was not checked.
 	Pinned bool `json:"pinned,omitempty"`
-	// Skipped means that Options.Skip excused the registry.
+	// Skipped means that Options.Skip says that the image exists only on the node.
 	Skipped bool `json:"skipped,omitempty"`
 	// Trace lists the sources that were tried.
 	Trace keychain.Trace `json:"trace,omitempty"`
@@ -89,9 +89,10 @@ func parse(image string) (name.Reference, *keychain.Error) {
 	return ref, nil
 }
 
-// isDigest reports whether a registry's header holds a whole digest.
+// isDigest reports whether a registry's header holds a whole digest:
+// https://github.com/opencontainers/image-spec/blob/main/descriptor.md#digests.
 func isDigest(s string) bool {
 	algorithm, sum, _ := strings.Cut(s, ":")
-	sized := algorithm == "sha256" && len(sum) == 2*crypto.SHA256.Size() || algorithm == "sha512" && len(sum) == 2*crypto.SHA512.Size()
+	sized := (algorithm == "sha256" && len(sum) == 2*crypto.SHA256.Size()) || (algorithm == "sha512" && len(sum) == 2*crypto.SHA512.Size())
 	return sized && strings.Trim(sum, "0123456789abcdef") == ""
 }

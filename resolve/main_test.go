@@ -2,6 +2,7 @@ package resolve_test
 
 import (
 	"net/http"
+	"slices"
 	"strings"
 	"testing"
 
@@ -77,6 +78,11 @@ func seen(s *keychaintest.Server, n int) (lines []string) {
 		lines = append(lines, r.Method+" "+r.Path)
 	}
 	return lines
+}
+
+// seenAt is seen for the requests whose path contains part.
+func seenAt(s *keychaintest.Server, part string) []string {
+	return slices.DeleteFunc(seen(s, 0), func(line string) bool { return !strings.Contains(line, part) })
 }
 
 func noCredentialReached(t *testing.T, s *keychaintest.Server) {

@@ -21,11 +21,22 @@ func redirectsTo(target string) http.HandlerFunc {
 	}
 }
 
+func needsBasic(next http.HandlerFunc) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		if _, _, ok := r.BasicAuth(); ok {
+			next(w, r)
+			return
+		}
+		w.Header().Set("WWW-Authenticate", `Basic realm="r"`)
+		w.WriteHeader(http.StatusUnauthorized)
+	}
+}
+
 func TestNoCredentialFollowsARedirect(t *testing.T) {
 	for _, other := range []string{"cdn.example", "sub." + host, host + ":8443"} {
 		t.Run(other, func(t *testing.T) {
 			w := newWorld(t, keychaintest.RegistryOptions{})
-			origin := w.serve(host, redirectsTo("https://"+other+"/m"))
+			origin := w.serve(host, needsBasic(redirectsTo("https://"+other+"/m")))
 			elsewhere := w.serve(other, givesDigest)
 			rig.Resolves(t, w.alice(), image, sha)
 			rig.Contains(t, origin.Requests()[1].Header.Get("Authorization"), "Basic ")
@@ -38,7 +49,7 @@ func TestNoCredentialFollowsARedirect(t *testing.T) {
 		mirror := w.Registry("mirror.example", keychaintest.RegistryOptions{})
 		mirror.AddUser("alice", password, keychaintest.CanPull)
 		digest := mirror.Push("team/app:v1")
-		rig.Fails(t, w.alice(), image, keychain.RegistryUnavailable, "no credential follows")
+		rig.Fails(t, w.alice(), image, keychain.Blocked, "no credential follows")
 		mirror.Allow(keychaintest.Everyone, "*", keychaintest.CanPull)
 		rig.Resolves(t, w.alice(), image, digest)
 	})
@@ -47,9 +58,9 @@ func TestNoCredentialFollowsARedirect(t *testing.T) {
 		w.Serve(redirectsTo("https://cdn.example/token"), host+"/token")
 		elsewhere := w.Serve(http.NotFoundHandler(), "cdn.example")
 		w.cluster.SetSecret("a/s", `{"auths": {"reg.example": {"identitytoken": "`+password+`"}}}`)
-		rig.Fails(t, w.root.For(keychain.Workload{Namespace: "a", PullSecrets: []string{"s"}}), image, keychain.RegistryUnavailable, "may not follow")
+		rig.Fails(t, w.root.For(keychain.Workload{Namespace: "a", PullSecrets: []string{"s"}}), image, keychain.Blocked, "may not follow")
 		rig.Equal(t, "requests with the form", elsewhere.Count(), 0)
-		rig.Fails(t, w.alice(), image, keychain.RegistryUnavailable)
+		rig.Fails(t, w.alice(), image, keychain.Blocked)
 		noCredentialReached(t, elsewhere)
 	})
 }
@@ -69,13 +80,14 @@ func TestRedirectLimit(t *testing.T) {
 
 func TestRefusedRedirects(t *testing.T) {
 	for target, reason := range map[string]keychain.Reason{
-		"https://10.0.0.1/m": keychain.RegistryUnavailable, "https://0xa.1/m": keychain.RegistryUnavailable, "https://[::ffff:10.0.0.1]/m": keychain.RegistryUnavailable,
-		"file:///m": keychain.RegistryUnavailable, "http://cdn.example/m": keychain.TLSFailure, "http://" + host + "/m": keychain.TLSFailure,
+		"https://10.0.0.1/m": keychain.Blocked, "https://0xa.1/m": keychain.Blocked, "https://[::ffff:10.0.0.1]/m": keychain.Blocked,
+		"https://localhost/m": keychain.Blocked, "https://169.254.169.254/m": keychain.Blocked, "https://10。0。0。1/m": keychain.Blocked,
+		"file:///m": keychain.RegistryUnavailable, "http://cdn.example/m": keychain.Blocked, "http://" + host + "/m": keychain.Blocked,
 	} {
 		t.Run(target, func(t *testing.T) {
 			w := newWorld(t, keychaintest.RegistryOptions{})
 			w.serve(host, redirectsTo(target))
-			elsewhere := w.Serve(http.HandlerFunc(givesDigest), "10.0.0.1", "http://cdn.example", "http://"+host)
+			elsewhere := w.Serve(http.HandlerFunc(givesDigest), "10.0.0.1", "localhost", "169.254.169.254", "http://cdn.example", "http://"+host)
 			rig.Fails(t, w.alice(), image, reason, "redirects to")
 			rig.Equal(t, "requests", elsewhere.Count(), 0)
 		})

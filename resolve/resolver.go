@@ -15,17 +15,16 @@ import (
 	"time"
 
 	"github.com/ctxchain/ctxchain/internal/bounded"
-	"github.com/ctxchain/ctxchain/internal/memo"
 	"github.com/ctxchain/ctxchain/internal/netfault"
 	"github.com/ctxchain/ctxchain/internal/regname"
 	"github.com/ctxchain/ctxchain/keychain"
+	"github.com/ctxchain/ctxchain/resolve/internal/auth"
 )
 
 const (
+	defaultUserAgent   = "ctxchain"
 	defaultTimeout     = 30 * time.Second
 	defaultConcurrency = 4
-	// sharedPatience is how long one caller's ping or token request may hold up another's.
-	sharedPatience = 3 * time.Second
 )
 
 // Options configure a Resolver. The zero value is the right default.
@@ -33,18 +32,24 @@ type Options struct {
 	// Transport carries requests to registries. The default follows the proxy
 	// variables, and closing the chain releases its idle connections.
 	Transport http.RoundTripper
-	// UserAgent is sent with every request. The default is "ctxchain".
+	// Wrap is put around each host's transport, for tracing or logging. It sees
+	// every request as it goes out, with its credential: retries, redirects and
+	// token requests too.
+	Wrap func(http.RoundTripper) http.RoundTripper
+	// UserAgent is sent with every request. Without it, a request through
+	// Transport keeps its own, and any other says "ctxchain".
 	UserAgent string
 	// Skip says which registries hold images that exist only on the node. It gets
 	// the host, in lower case. Nil skips ko.local, dev.local and kind.local.
 	Skip func(registry string) bool
-	// PlainHTTP lists the registries, as host or host:port, that may be reached
-	// without TLS. So may loopback addresses, except for a workload.
+	// PlainHTTP lists the hosts, as host or host:port, that may be reached without
+	// TLS. Loopback addresses need not be listed, except for a workload's lookups.
 	PlainHTTP []string
-	// Timeout limits a call whose ctx has no deadline. The default is 30s. It
-	// never covers a blob's body.
+	// Timeout limits a call whose ctx has no deadline. The default is 30s. It does
+	// not cover sending or receiving a blob, and a registry gets at least 30
+	// minutes to commit or mount one.
 	Timeout time.Duration
-	// Concurrency is how many images DigestAll looks up at once. The default is 4.
+	// Concurrency is how many images DigestAll looks up at once in each registry. The default is 4.
 	Concurrency int
 }
 
@@ -53,17 +58,17 @@ type Options struct {
 type Resolver struct {
 	*shared
 	chain    *keychain.Chain
-	workload string // its Key
+	workload string // the Key of the chain's workload
 }
 
-// shared is what a resolver shares with its views.
+// shared is what a resolver shares with its views. Its tables are bounded and
+// safe for concurrent use; nothing else in it changes.
 type shared struct {
 	opts      Options
-	endpoints memo.Cache[endpointKey, *endpoint]
-	tokens    memo.Cache[tokenKey, *token]
-	progress  bounded.Map[string, *netfault.Progress] // of the last ping or token request, by host
-	realms    bounded.Map[realmKey, *challenge]
-	lessons   bounded.Map[lessonKey, lesson]
+	transport http.RoundTripper // Options.Transport inside Options.Wrap
+	auth      *auth.Cache
+	hosts     bounded.Map[hostKey, *host]
+	traces    bounded.Map[traceKey, lastTrace]
 	uploads   bounded.Map[uploadKey, upload]
 }
 
@@ -73,9 +78,7 @@ func New(chain *keychain.Chain, opts Options) *Resolver {
 	if chain == nil {
 		chain = keychain.New(keychain.Options{})
 	}
-	s := &shared{opts: opts}
-	s.endpoints.Patience, s.tokens.Patience = sharedPatience, sharedPatience
-	s.opts.UserAgent = cmp.Or(opts.UserAgent, "ctxchain")
+	s := &shared{opts: opts, auth: auth.NewCache()}
 	s.opts.Timeout = cmp.Or(max(opts.Timeout, 0), defaultTimeout)
 	s.opts.Concurrency = cmp.Or(max(opts.Concurrency, 0), defaultConcurrency)
 	s.opts.PlainHTTP = slices.Clone(opts.PlainHTTP)
@@ -90,6 +93,9 @@ func New(chain *keychain.Chain, opts Options) *Resolver {
 		s.opts.Transport = own
 		// A chain may outlive many resolvers, and must not collect their transports.
 		runtime.AddCleanup(s, func(stop func()) { stop() }, chain.AfterClose(own.CloseIdleConnections))
+	}
+	if s.transport = s.opts.Transport; opts.Wrap != nil {
+		s.transport = opts.Wrap(s.transport)
 	}
 	return &Resolver{shared: s, chain: chain, workload: chain.Workload().Key()}
 }

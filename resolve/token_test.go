@@ -54,13 +54,10 @@ func TestTokensAreRenewed(t *testing.T) {
 
 func TestRegistryChangesItsAuth(t *testing.T) {
 	w := newWorld(t, keychaintest.RegistryOptions{Basic: true})
-	for i, basic := range []bool{true, false, true} {
+	for _, basic := range []bool{true, false, true} {
 		registry := w.Registry(host, keychaintest.RegistryOptions{Basic: basic})
 		registry.AddUser("alice", password, keychaintest.CanPull)
 		digest := registry.Push("team/app:v1")
-		if i == 2 { // only its absence tells that the token endpoint has gone
-			rig.Fails(t, w.alice(), image, keychain.RegistryUnavailable, "token endpoint answered 404")
-		}
 		rig.Resolves(t, w.alice(), image, digest)
 	}
 }
@@ -145,12 +142,15 @@ func TestTokenEndpoint(t *testing.T) {
 }
 
 func TestBadRealms(t *testing.T) {
-	for _, realm := range []string{"http://auth.example/token", "https://10.0.0.1/token", "ftp://auth.example", ""} {
+	for realm, reason := range map[string]keychain.Reason{
+		"http://auth.example/token": keychain.Blocked, "https://10.0.0.1/token": keychain.Blocked, "https://10。0。0。1/token": keychain.Blocked,
+		"ftp://auth.example": keychain.RegistryUnavailable, "": keychain.RegistryUnavailable,
+	} {
 		t.Run(realm, func(t *testing.T) {
 			w := newWorld(t, keychaintest.RegistryOptions{})
 			w.challenging(fmt.Sprintf("Bearer realm=%q", realm))
 			target := w.Serve(http.NotFoundHandler(), "http://auth.example", "10.0.0.1")
-			rig.Fails(t, w.alice(), image, keychain.RegistryUnavailable, "realm")
+			rig.Fails(t, w.alice(), image, reason, "realm")
 			rig.Equal(t, "requests to the realm", target.Count(), 0)
 		})
 	}

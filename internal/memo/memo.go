@@ -1,4 +1,4 @@
-// Package memo keeps loaded values, and lets concurrent callers share one load.
+// Package memo caches loaded values, and lets concurrent callers share one load.
 //
 // Unlike a singleflight.Group it starts no goroutine: the load runs in one of
 // the callers, under that caller's context, so nothing outlives the call.
@@ -13,80 +13,96 @@ import (
 	"github.com/ctxchain/ctxchain/internal/bounded"
 )
 
-// A Cache is a bounded set of values. The zero value is ready to use.
+// A Cache is a bounded set of values. It is safe for concurrent use, and the
+// zero value is ready to use.
 type Cache[K comparable, V any] struct {
-	// Patience is how old a load may be for a caller still to wait for it; zero is
-	// any age. Set it where callers' deadlines differ, so that one request that is
-	// stuck holds up the others for no longer than this.
+	// Patience, unless it is zero, limits how long one stuck load holds up other
+	// callers. A caller runs its own load once the newest is this old, or once
+	// it has waited for half of the time that its context had left.
 	Patience time.Duration
 
-	cells bounded.Map[K, *cell[V]]
+	entries bounded.Map[K, *entry[V]]
 }
 
 // New returns a Cache of at most limit values.
 func New[K comparable, V any](limit int) *Cache[K, V] {
-	return &Cache[K, V]{cells: bounded.Map[K, *cell[V]]{Limit: limit}}
+	return &Cache[K, V]{entries: bounded.Map[K, *entry[V]]{Limit: limit}}
 }
 
-type cell[V any] struct {
+// An entry holds the outcome of the last load for one key, and counts the loads in progress.
+type entry[V any] struct {
 	last atomic.Pointer[outcome[V]]
 
-	mu      sync.Mutex
+	mu      sync.Mutex // guards the fields below
 	loads   int
-	started time.Time     // of the newest load
-	ended   chan struct{} // closed when any of them ends
+	started time.Time     // when the newest load began
+	ended   chan struct{} // closed when any load ends
 }
 
+// An outcome is what one load returned. It is never changed.
 type outcome[V any] struct {
 	value V
 	err   error
 }
 
-// Get returns the value kept for key if usable accepts it. Otherwise it calls
+// Get returns the value cached for key if usable accepts it. Otherwise it calls
 // load with the old value (or the zero one), unless another caller is loading
 // already: then it waits for that outcome, or for ctx. A failure reaches those
-// who waited for it and is not kept. If the loading caller's context ends, the
-// next in line loads instead.
+// who waited for it and is not cached. If the loading caller's context ends, a
+// waiting caller loads instead.
 func (c *Cache[K, V]) Get(ctx context.Context, key K, usable func(V) bool, load func(old V) (V, error)) (V, error) {
-	cell := c.cells.Ensure(key, func() *cell[V] { return new(cell[V]) })
+	e := c.entries.Ensure(key, func() *entry[V] { return new(entry[V]) })
 	var old V
-	seen := cell.last.Load()
+	seen := e.last.Load()
 	if seen != nil && seen.err == nil {
 		if old = seen.value; usable(old) {
 			return old, nil
 		}
 	}
-	if shared := cell.awaitTurn(ctx, seen, c.Patience); shared != nil {
+	if shared := e.awaitTurn(ctx, seen, c.Patience); shared != nil {
 		return shared.value, shared.err
 	}
-	defer cell.endLoad()
+	defer e.endLoad()
 	value, err := load(old)
 	if ctx.Err() == nil {
-		cell.last.Store(&outcome[V]{value, err})
+		e.last.Store(&outcome[V]{value, err})
 	}
 	return value, err
 }
 
+// WaitLimit returns when a caller that has waited since began should stop waiting
+// for a request that another caller started, and make its own. That leaves it half
+// of its time, in which it succeeds or learns the cause of the delay for itself.
+func WaitLimit(ctx context.Context, began, started time.Time, patience time.Duration) time.Time {
+	limit := started.Add(patience)
+	if deadline, ok := ctx.Deadline(); ok {
+		if half := began.Add(deadline.Sub(began) / 2); half.Before(limit) {
+			return half
+		}
+	}
+	return limit
+}
+
 // awaitTurn returns an outcome newer than seen, or nil when the caller is to load.
-func (c *cell[V]) awaitTurn(ctx context.Context, seen *outcome[V], patience time.Duration) *outcome[V] {
-	for {
-		c.mu.Lock()
-		if last := c.last.Load(); last != seen {
-			c.mu.Unlock()
+func (e *entry[V]) awaitTurn(ctx context.Context, seen *outcome[V], patience time.Duration) *outcome[V] {
+	for began := time.Now(); ; {
+		e.mu.Lock()
+		if last := e.last.Load(); last != seen {
+			e.mu.Unlock()
 			return last
 		}
-		left := patience - time.Since(c.started)
-		if c.loads == 0 || patience > 0 && left <= 0 {
-			c.loads++
-			c.started = time.Now()
-			c.mu.Unlock()
+		left := time.Until(WaitLimit(ctx, began, e.started, patience))
+		if e.loads == 0 || (patience > 0 && left <= 0) {
+			e.loads++
+			e.started = time.Now()
+			e.mu.Unlock()
 			return nil
 		}
-		if c.ended == nil {
-			c.ended = make(chan struct{})
+		if e.ended == nil {
+			e.ended = make(chan struct{})
 		}
-		ended := c.ended
-		c.mu.Unlock()
+		ended := e.ended
+		e.mu.Unlock()
 
 		var overdue <-chan time.Time
 		if patience > 0 {
@@ -103,16 +119,21 @@ func (c *cell[V]) awaitTurn(ctx context.Context, seen *outcome[V], patience time
 	}
 }
 
-func (c *cell[V]) endLoad() {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.loads--; c.ended != nil {
-		close(c.ended)
-		c.ended = nil
+func (e *entry[V]) endLoad() {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if e.loads--; e.ended != nil {
+		close(e.ended)
+		e.ended = nil
 	}
 }
 
-// Forget drops the value kept for key.
+// Put caches value for key.
+func (c *Cache[K, V]) Put(key K, value V) {
+	c.entries.Ensure(key, func() *entry[V] { return new(entry[V]) }).last.Store(&outcome[V]{value: value})
+}
+
+// Forget drops the value cached for key.
 func (c *Cache[K, V]) Forget(key K) {
-	c.cells.Delete(key)
+	c.entries.Delete(key)
 }

@@ -4,8 +4,6 @@ package netfault
 
 import (
 	"context"
-	"crypto/tls"
-	"crypto/x509"
 	"errors"
 	"io"
 	"net"
@@ -22,30 +20,45 @@ import (
 // A Kind is a class of failure.
 type Kind int
 
-// The kinds.
+// The kinds of failure. Those from Untrusted on are failures of TLS.
 const (
 	Other       Kind = iota
 	DNS              // the name does not resolve
 	Unreachable      // no connection was made
 	Broken           // the connection was lost
-	Timeout          // connected, but no answer came
-	Untrusted        // the certificate or the handshake was not accepted
-	PlainHTTP        // the server answered a TLS handshake with HTTP
+	Timeout          // a connection was made, but no response came
+	ProxyDenied      // the proxy refused to connect
+
+	Untrusted         // no trusted authority has signed the certificate
+	WrongName         // the certificate is for another name
+	Expired           // the certificate has expired, or is not yet valid
+	ClientCertificate // the server wants a client certificate, or rejects ours
+	OldVersion        // the server offers only an old version of TLS
+	Handshake         // the handshake failed for another reason
+	PlainHTTP         // the server answered the handshake with HTTP
 )
 
-// A Fault is a failed request.
+// IsTLS reports whether k is a failure of TLS.
+func (k Kind) IsTLS() bool { return k >= Untrusted }
+
+// A Fault is a request that got no response.
 type Fault struct {
 	Kind Kind
 	Text string
-	// Unsent means that no connection became ready for the request.
+	// Unsent means that no connection became ready, so the server has not seen the request.
 	Unsent bool
-	err    error
+	// Passing means that the same request may well succeed a moment later.
+	Passing bool
+	err     error
 }
 
+// Error returns Text.
 func (f *Fault) Error() string { return f.Text }
+
+// Unwrap returns the transport's error.
 func (f *Fault) Unwrap() error { return f.err }
 
-// Progress is how far a request has come.
+// Progress is how far a request has come. The transport's goroutines write it, so its fields are atomic.
 type Progress struct {
 	resolving, dialing, connecting atomic.Bool
 }
@@ -53,7 +66,7 @@ type Progress struct {
 // Dialing reports whether the request is still waiting for a connection.
 func (p *Progress) Dialing() bool { return p.dialing.Load() }
 
-// Watch returns a context that reports the progress of a request made with it.
+// Watch returns a context that records the progress of a request made with it.
 // An error alone cannot tell: a transport returns ctx's error from any stage.
 func Watch(ctx context.Context) (context.Context, *Progress) {
 	p := new(Progress)
@@ -73,16 +86,22 @@ func Watch(ctx context.Context) (context.Context, *Progress) {
 // Classify describes err, which ended the watched request.
 func (p *Progress) Classify(err error) *Fault {
 	if withURL, ok := errors.AsType[*url.Error](err); ok {
-		err = withURL.Err // its query may be signed
+		err = withURL.Err // the URL's query may be a signature
 	}
 	kind, text := p.describe(err)
 	if op, ok := errors.AsType[*net.OpError](err); ok && op.Op == "proxyconnect" {
 		kind, text = Unreachable, "the proxy failed: "+text
 	}
-	if kind == Broken {
-		err = nil // go-containerregistry answers these causes with waits that ignore ctx
+	dns, isDNS := errors.AsType[*net.DNSError](err)
+	fault := &Fault{
+		Kind: kind, Text: text, err: err,
+		Unsent:  kind == DNS || kind == Unreachable || kind == PlainHTTP || p.connecting.Load(),
+		Passing: kind == Broken || kind == Timeout || (isDNS && dns.Temporary()),
 	}
-	return &Fault{kind, text, kind == DNS || kind == Unreachable || p.connecting.Load(), err}
+	if kind == Broken {
+		fault.err = nil // go-containerregistry answers these causes with waits that ignore ctx
+	}
+	return fault
 }
 
 func (p *Progress) describe(err error) (Kind, string) {
@@ -96,10 +115,10 @@ func (p *Progress) describe(err error) (Kind, string) {
 		return kind, text
 	}
 	netErr, isNet := errors.AsType[net.Error](err)
-	timedOut := errors.Is(err, context.DeadlineExceeded) || isNet && netErr.Timeout()
+	timedOut := errors.Is(err, context.DeadlineExceeded) || (isNet && netErr.Timeout())
 	op, isOp := errors.AsType[*net.OpError](err)
 	dial := isOp && op.Op == "dial"
-	switch {
+	switch text := err.Error(); {
 	case timedOut && p.resolving.Load():
 		return DNS, "no answer from DNS"
 	case timedOut && (dial || p.Dialing()):
@@ -110,38 +129,24 @@ func (p *Progress) describe(err error) (Kind, string) {
 		return Unreachable, "connection refused"
 	case dial:
 		return Unreachable, scrub.Text(op.Err.Error()) // without the address, which DNS may rotate
-	case isOp, errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF), errors.Is(err, syscall.ECONNRESET), lostConnection(err):
+	case isOp, lostConnection(err):
 		return Broken, "the connection was lost"
-	case strings.Contains(err.Error(), "malformed"): // the rest quotes what the server sent
+	case p.connecting.Load() && (text == http.StatusText(http.StatusForbidden) || text == http.StatusText(http.StatusProxyAuthRequired)):
+		// Of a proxy's response to CONNECT, net/http returns only the text of the status.
+		return ProxyDenied, "the proxy refused the connection: " + text
+	case strings.Contains(text, "malformed"): // the rest quotes what the server sent
 		return Other, "the answer is not HTTP"
 	}
 	return Other, scrub.Text(err.Error())
 }
 
-// lostConnection recognises the errors that net/http does not export.
 func lostConnection(err error) bool {
-	text := err.Error()
+	for _, cause := range []error{io.EOF, io.ErrUnexpectedEOF, net.ErrClosed, syscall.ECONNRESET, syscall.EPIPE} {
+		if errors.Is(err, cause) {
+			return true
+		}
+	}
+	text := err.Error() // net/http does not export these errors
 	return strings.Contains(text, "stream error") || strings.Contains(text, "GOAWAY") ||
 		strings.Contains(text, "connection lost") || strings.Contains(text, "server closed idle connection")
-}
-
-func describeTLS(err error) (Kind, string) {
-	if header, ok := errors.AsType[tls.RecordHeaderError](err); errors.Is(err, http.ErrSchemeMismatch) || ok && string(header.RecordHeader[:]) == "HTTP/" {
-		return PlainHTTP, "it speaks plain HTTP"
-	} else if ok {
-		return Untrusted, "it does not speak TLS"
-	}
-	if _, ok := errors.AsType[x509.UnknownAuthorityError](err); ok {
-		return Untrusted, "its certificate is signed by an unknown authority"
-	}
-	if invalid, ok := errors.AsType[x509.CertificateInvalidError](err); ok && invalid.Reason == x509.Expired {
-		return Untrusted, "its certificate has expired or is not yet valid"
-	}
-	if failed, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
-		return Untrusted, scrub.Text(failed.Err.Error())
-	}
-	if op, ok := errors.AsType[*net.OpError](err); ok && op.Op == "remote error" {
-		return Untrusted, "it rejected the handshake: " + op.Err.Error()
-	}
-	return Other, ""
 }

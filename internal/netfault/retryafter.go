@@ -8,6 +8,7 @@ import (
 )
 
 // RetryAfter returns the wait that a response asks for, up to a day, or zero.
+// See https://www.rfc-editor.org/rfc/rfc9110#name-retry-after.
 func RetryAfter(header http.Header) time.Duration {
 	const day = 24 * time.Hour
 	value := strings.TrimSpace(header.Get("Retry-After"))

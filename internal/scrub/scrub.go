@@ -1,9 +1,8 @@
-// Package scrub makes text from other programs fit for an error: one bounded
-// line, without secrets, and the same every time the same thing is wrong.
+// Package scrub makes text from other programs fit for an error: one line of
+// limited length, without secrets, and the same every time the same thing is wrong.
 package scrub
 
 import (
-	"net/url"
 	"regexp"
 	"strings"
 	"sync"
@@ -13,9 +12,10 @@ import (
 const (
 	maxInput  = 64 << 10
 	maxOutput = 400
-	hidden    = "[redacted]"
+	redacted  = "[redacted]"
 )
 
+// A rule replaces one kind of text that is secret, or that changes from one request to the next.
 type rule struct {
 	pattern *regexp.Regexp
 	with    string
@@ -24,50 +24,43 @@ type rule struct {
 var rules = sync.OnceValue(func() []rule {
 	return []rule{
 		{regexp.MustCompile(`(?i)[ ,(]*\b(?:request|trace|correlation|activity)[ _-]?id"?\s*[:=]\s*"?[\w./+=-]+"?\)?`), ""},
-		{regexp.MustCompile(`eyJ[\w-]+\.[\w-]+\.[\w-]*`), hidden},
-		{regexp.MustCompile(`(https?://[^\s"?]+)\?[^\s"]*`), "$1"},
-		{regexp.MustCompile(`(https?://)[^\s"/]+@`), "$1"},
+		{regexp.MustCompile(`eyJ[\w-]+\.[\w-]+\.[\w-]*`), redacted}, // a JSON Web Token
+		{regexp.MustCompile(`(https?://[^\s"?]+)\?[^\s"]*`), "$1"},  // a URL's query, which may be a signature
+		{regexp.MustCompile(`(https?://)[^\s"/]+@`), "$1"},          // a URL's user and password
 		{regexp.MustCompile(`(?i)\b[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}\b`), "[id]"},
 		{regexp.MustCompile(`\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(?:\.\d+)?(?:Z| ?[+-]\d\d:?\d\d)?|\b\d{8}T\d{6}Z`), "[time]"},
-		{regexp.MustCompile(`\b[12]\d{9}(?:\d{3}|\d{9})?\b`), "[time]"}, // Unix time; an AWS account has 12 digits
-		{regexp.MustCompile(`\S+:\d+->`), ""},                           // the local end of a connection
+		// Only the word before it tells a Unix time from the number of a project or an account.
+		{regexp.MustCompile(`(?i)((?:time|timestamp|date|expir[a-z]+|reset|\b(?:exp|iat|nbf|at|now|after|before|until|since))(?: is| was| on)?\W{0,3})[12]\d{9}(?:\d{3}|\d{6}|\d{9})?\b`), "$1[time]"},
+		{regexp.MustCompile(`\S+:\d+->`), ""}, // the local end of a connection
 	}
 })
 
-// Text cleans s, and hides each of the secrets in it.
+// Text cleans s, and hides each of the secrets in it, however it is quoted,
+// escaped or cut short.
 func Text(s string, secrets ...string) string {
-	for _, secret := range secrets {
-		if secret = strings.TrimSpace(secret); secret != "" {
-			s = hide(hide(s, secret), url.QueryEscape(secret))
-		}
-	}
-	s = Clip(s, maxInput)
+	s = hide(visible(Clip(s, maxInput)), secrets)
 	for _, r := range rules() {
 		s = r.pattern.ReplaceAllString(s, r.with)
 	}
 	return Clip(Line(s), maxOutput)
 }
 
-// hide replaces secret in s. A short one is replaced only as a whole word:
-// blanking each "a" of a sentence would spell the secret out.
-func hide(s, secret string) string {
-	if len(secret) >= 6 {
-		return strings.ReplaceAll(s, secret, hidden)
-	}
-	words := strings.Split(s, " ")
-	for i, word := range words {
-		if word == secret || strings.TrimFunc(word, unicode.IsPunct) == secret {
-			words[i] = hidden
-		}
-	}
-	return strings.Join(words, " ")
-}
-
-// Line folds white space and control characters into single spaces.
+// Line folds white space and control characters into single spaces, and drops invisible characters.
 func Line(s string) string {
-	return strings.Join(strings.FieldsFunc(strings.ToValidUTF8(s, "?"), func(r rune) bool {
+	return strings.Join(strings.FieldsFunc(visible(s), func(r rune) bool {
 		return unicode.IsSpace(r) || unicode.IsControl(r)
 	}), " ")
+}
+
+// visible drops Unicode's format characters. Some of them, such as U+202E,
+// reverse the text that follows; others hide text.
+func visible(s string) string {
+	return strings.Map(func(r rune) rune {
+		if unicode.Is(unicode.Cf, r) {
+			return -1
+		}
+		return r
+	}, strings.ToValidUTF8(s, "?"))
 }
 
 // Clip cuts s to at most limit bytes, between characters.
@@ -88,7 +81,7 @@ func Name(s string) string {
 			at = strings.LastIndexByte(before, '@')
 		}
 		if at >= 0 {
-			s = hidden + s[at:]
+			s = redacted + s[at:]
 		}
 	}
 	return Line(Clip(s, maxOutput))

@@ -1,6 +1,12 @@
 package scrub_test
 
 import (
+	"encoding/base64"
+	"encoding/json"
+	"fmt"
+	"html"
+	"net/url"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -18,7 +24,11 @@ func TestText(t *testing.T) {
 		`Get "https://me:pw@cdn.test/blob?sig=abc": EOF`:     `Get "https://cdn.test/blob": EOF`,
 		"bad token eyJhbGciOi.eyJzdWIi.c2ln":                 "bad token [redacted]",
 		"p@ss word and p%40ss+word":                          "[redacted] and [redacted]",
-		"a bad answer: 'an'":                                 "a bad answer: [redacted]",
+		"a bad answer: 'an'":                                 "a bad answer: '[redacted]'",
+		"project 1048576123456 and project 1798234567":       "project 1048576123456 and project 1798234567",
+		"token expired at 1767322445123, exp=1767322445":     "token expired at [time], exp=[time]",
+		"safe\u202egnp.exe\u2066 and zero\u200bwidth":        "safegnp.exe and zerowidth",
+		"100% of C:\\temp is &lt;full&gt;":                   "100% of C:\\temp is &lt;full&gt;",
 		"\x1b[31mred\x00\xff":                                "[31mred ?",
 		strings.Repeat("é", 1000):                            strings.Repeat("é", 198) + "...",
 	} {
@@ -37,5 +47,57 @@ func TestName(t *testing.T) {
 		if got := scrub.Name(name); got != want {
 			t.Errorf("Name(%q) = %q, want %q", name, got, want)
 		}
+	}
+}
+
+func TestSecretInAnySpelling(t *testing.T) {
+	asJSON := func(s string) string {
+		text, _ := json.Marshal(s)
+		return string(text)
+	}
+	spellings := map[string]func(string) string{
+		"as it is": strings.Clone, "Go": strconv.Quote, "Go in ASCII": strconv.QuoteToASCII, "JSON": asJSON,
+		"a query": url.QueryEscape, "a path": url.PathEscape, "HTML": html.EscapeString,
+		"JSON twice":         func(s string) string { return asJSON(asJSON(s)) },
+		"PHP's JSON":         func(s string) string { return strings.ReplaceAll(asJSON(s), "/", `\/`) },
+		"a field":            func(s string) string { return "pw='" + s + "'," },
+		"split by invisible": func(s string) string { return strings.Join(strings.Split(s, ""), "\u200b") },
+	}
+	for _, secret := range []string{"zq", "zq9X", `z"q\x/9&<X>`, "zq 9X+kv%41wj", "зет-ку-9X😀kv", "zqXkvwjJqzVxk9Q7"} {
+		for name, spell := range spellings {
+			got := scrub.Text("bad login "+spell(secret)+" for team/app", secret)
+			rest, ok := strings.CutPrefix(got, "bad login ")
+			rest, whole := strings.CutSuffix(rest, " for team/app")
+			if !ok || !whole || strings.Trim(strings.TrimPrefix(rest, "pw="), `"',`) != "[redacted]" {
+				t.Errorf("%q as %s: %s", secret, name, got)
+			}
+		}
+	}
+}
+
+func TestPartsOfASecret(t *testing.T) {
+	const secret = "zqXk-vwjJqz/Vxk9Q7"
+	for text, want := range map[string]string{
+		"got " + secret[:4] + "...":                                   "got [redacted]...",
+		"got " + secret[:9]:                                           "got [redacted]",
+		"got ****" + secret[len(secret)-4:]:                           "got ****[redacted]",
+		"got ..." + secret[5:14] + "...":                              "got ...[redacted]...",
+		"got " + strings.ToUpper(secret):                              "got [redacted]",
+		"got " + base64.StdEncoding.EncodeToString([]byte(secret)):    "got [redacted]",
+		fmt.Sprintf("got %.16s is too long", url.QueryEscape(secret)): "got [redacted] is too long",
+	} {
+		if got := scrub.Text(text, secret); got != want || !scrub.Reveals(text, secret) {
+			t.Errorf("Text(%q) = %q, want %q", text, got, want)
+		}
+	}
+}
+
+func TestOrdinaryWordsStay(t *testing.T) {
+	const text = "invalid username or password, or the token expired"
+	if got := scrub.Text(text, "Password123", "token-7f3a9c", "my-invalid-login"); got != text || scrub.Reveals(text, "Password123") {
+		t.Errorf("Text = %q", got)
+	}
+	if got := scrub.Text("bad login password", "password"); got != "bad login [redacted]" {
+		t.Errorf("a whole secret that is an ordinary word: %q", got)
 	}
 }

@@ -29,6 +29,7 @@ import (
 	"github.com/ctxchain/ctxchain/internal/memo"
 	"github.com/ctxchain/ctxchain/internal/regname"
 	"github.com/ctxchain/ctxchain/keychain"
+	"github.com/ctxchain/ctxchain/providers/internal/cause"
 )
 
 const (
@@ -90,7 +91,7 @@ func (p *provider) Fetch(ctx context.Context, req keychain.Request) (keychain.Re
 	} else if l.failure != nil {
 		return keychain.Result{}, l.failure
 	}
-	return keychain.Result{Credentials: l.credentials, Notes: append(l.notes, l.near...), MaxAge: max(time.Until(l.until), time.Millisecond)}, nil
+	return keychain.Result{Credentials: l.credentials, Notes: append(l.notes, l.near...), MaxAge: max(time.Until(l.until), time.Millisecond), Incomplete: l.failure}, nil
 }
 
 // A lookup gathers what the sources have for one repository.
@@ -106,7 +107,7 @@ type lookup struct {
 func (l *lookup) fail(failure *keychain.Error) {
 	if failure != nil {
 		l.notes = append(l.notes, failure.Message)
-		l.failure = cmp.Or(l.failure, failure)
+		l.failure = cause.MoreTelling(l.failure, failure)
 	}
 }
 

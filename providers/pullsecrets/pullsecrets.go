@@ -6,7 +6,8 @@
 // would try for an image is returned, in the kubelet's order.
 //
 // A secret that is missing, forbidden or of another type is a note. A broken one
-// is a note too, and the failure only where nothing else matches.
+// is a note too, and the failure only where nothing else matches. One that the API
+// server failed to give is the lookup's error if no other credential works.
 package pullsecrets
 
 import (
@@ -88,6 +89,7 @@ func (s *snapshot) answer(repo string) (keychain.Result, error) {
 		}
 	}
 	if len(result.Credentials) > 0 {
+		result.Incomplete = s.failure
 		return result, nil
 	}
 	if failure != nil {

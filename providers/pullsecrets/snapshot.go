@@ -16,6 +16,7 @@ import (
 	"github.com/ctxchain/ctxchain/internal/scrub"
 	"github.com/ctxchain/ctxchain/keychain"
 	"github.com/ctxchain/ctxchain/providers/cluster"
+	"github.com/ctxchain/ctxchain/providers/internal/cause"
 	"github.com/ctxchain/ctxchain/providers/internal/kube"
 )
 
@@ -119,7 +120,7 @@ func (snap *snapshot) include(s *secret) {
 	}
 	if s.failure != nil {
 		snap.notes = append(snap.notes, s.failure.Message)
-		snap.failure = cmp.Or(snap.failure, s.failure)
+		snap.failure = cause.MoreTelling(snap.failure, s.failure)
 		if keychain.Transient(s.failure) {
 			snap.until = time.Now().Add(time.Second) // no longer than the chain's shortest backoff
 		}
@@ -127,17 +128,21 @@ func (snap *snapshot) include(s *secret) {
 }
 
 func (s *secret) read(ctx context.Context, reader cluster.Reader, namespace, name string, mounted bool, parsed map[[sha256.Size]byte]*authfile.File) {
-	defer func() { // the chain cannot catch a panic on this goroutine
+	returned := true
+	defer func() { // the chain cannot catch a panic or runtime.Goexit on this goroutine
 		if r := recover(); r != nil {
 			s.failure = &keychain.Error{Reason: keychain.ProviderUnavailable, Message: "reading " + s.source + ": panic: " + scrub.Text(fmt.Sprint(r))}
+		} else if !returned {
+			s.failure = &keychain.Error{Reason: keychain.ProviderUnavailable, Message: "reading " + s.source + ": the reader called runtime.Goexit"}
 		}
 	}()
 	if !kubename.Valid(name) {
 		s.note = fmt.Sprintf("%q is not the name of a secret in namespace %s", scrub.Name(name), namespace)
 		return
 	}
+	returned = false
 	object, err := reader.Secret(ctx, namespace, name)
-	if s.failed(err, "secrets", namespace) {
+	if returned = true; s.failed(err, "secrets", namespace) {
 		return
 	}
 

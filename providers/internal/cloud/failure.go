@@ -1,8 +1,6 @@
 package cloud
 
 import (
-	"cmp"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"net/http"
@@ -33,41 +31,7 @@ func (a Answer) Passing() bool {
 }
 
 // Problem returns the service's own error code and message, in any of the clouds' formats.
-func (a Answer) Problem() (code, message string) {
-	type coded struct{ Code, Status, Message json.RawMessage }
-	var body struct {
-		coded
-		Type        string          `json:"__type"`
-		Error       json.RawMessage `json:"error"`
-		Description string          `json:"error_description"`
-		Errors      []coded
-	}
-	text := strings.TrimSpace(string(a.Body))
-	if json.Unmarshal(a.Body, &body) != nil {
-		if strings.HasPrefix(text, "<") || strings.HasPrefix(text, "{") { // a page, or who knows what
-			return element(text, "Code"), element(text, "Message")
-		}
-		return "", text
-	}
-	inner := body.coded
-	if len(body.Errors) > 0 {
-		inner = body.Errors[0]
-	}
-	_ = json.Unmarshal(body.Error, &inner) // Google nests an object where OAuth has a string
-	awsCode := body.Type[strings.LastIndexByte(body.Type, '#')+1:]
-	return cmp.Or(awsCode, str(body.Error), str(inner.Status), str(inner.Code)), cmp.Or(body.Description, str(inner.Message))
-}
-
-func str(raw json.RawMessage) (s string) {
-	_ = json.Unmarshal(raw, &s) // anything but a string counts as empty
-	return s
-}
-
-func element(xml, name string) string {
-	_, rest, _ := strings.Cut(xml, "<"+name+">")
-	text, _, _ := strings.Cut(rest, "</"+name+">")
-	return text
-}
+func (a Answer) Problem() (code, message string) { return netfault.Problem(a.Body) }
 
 // Quote makes another program's text safe to show: its first line, without any secret that c has seen.
 func (c *Client) Quote(text string) string {

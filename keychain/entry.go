@@ -1,0 +1,201 @@
+package keychain
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+// refetchEvery limits how often a registry's refusals make one scope fetch again.
+const refetchEvery = 10 * time.Second
+
+// An entry is what the chain knows about one scope of one provider. Warm lookups
+// read its atomic fields without a lock.
+type entry struct {
+	cache     *providerCache
+	key       entryKey
+	state     atomic.Pointer[entryState]
+	running   atomic.Pointer[fetch] // nil unless a Fetch is in progress
+	lastAsked atomic.Int64          // in Unix seconds
+
+	mu          sync.Mutex // held to store state or running, and guards the fields below
+	refetchedAt time.Time
+	lapseTimer  *time.Timer // set while the entry is reported as degraded
+}
+
+// An entryState is the outcome of an entry's fetches so far. It is never changed:
+// the entry replaces it as a whole.
+type entryState struct {
+	cached   *cachedResult
+	failure  *Error // of the last fetch
+	failures int    // how many fetches in a row have failed
+	retryAt  time.Time
+
+	health State
+	since  time.Time // when health last changed
+	notes  []string
+}
+
+// A providerResult is what a lookup gets from one provider. It has both
+// credentials and a failure if a refresh failed and the old credentials still hold.
+type providerResult struct {
+	credentials []Credential
+	notes       []string
+	failure     *Error
+	incomplete  *Error        // see Result.Incomplete
+	cached      *cachedResult // nil if the result may not be cached
+	fromCache   bool          // it was fetched before this lookup wanted it
+}
+
+func (r *providerResult) failed() bool { return r.failure != nil && len(r.credentials) == 0 }
+
+func newEntry(cache *providerCache, key entryKey) *entry {
+	e := &entry{cache: cache, key: key}
+	e.state.Store(&entryState{health: StatePending, since: time.Now()})
+	return e
+}
+
+// get returns the provider's result, or else the fetch that will bring it. It
+// never waits. A source that is not empty is the one credential that the caller can use.
+func (q *query) get(ctx context.Context, source string) (providerResult, *pendingFetch) {
+	if q.panicked != nil {
+		return providerResult{failure: q.panicked}, nil
+	}
+	e := q.entry()
+	for {
+		state, now := e.state.Load(), time.Now()
+		if second := now.Unix(); e.lastAsked.Load() != second {
+			e.lastAsked.Store(second)
+		}
+		r, usable := e.usable(state, now, source)
+		switch {
+		case usable:
+			e.refreshIfDue(ctx, q, state, now)
+		case state.backingOff(now):
+			r = providerResult{failure: state.failureAt(now)}
+		default:
+			if r, pending, ok := e.fetchUnlessChanged(ctx, q, state, now); ok {
+				return r, pending
+			}
+			continue
+		}
+		r.fromCache = true
+		return r, nil
+	}
+}
+
+// getNewer is get for a caller whose cached result the registry has refused. It
+// reports false if nothing newer can be had yet.
+func (q *query) getNewer(ctx context.Context, refused *cachedResult) (providerResult, *pendingFetch, bool) {
+	e := q.entry()
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	state, now := e.state.Load(), time.Now()
+	if r, usable := e.usable(state, now, ""); usable && r.cached != refused {
+		return r, nil, true
+	}
+	if e.running.Load() == nil {
+		if state.backingOff(now) || now.Sub(e.refetchedAt) < refetchEvery {
+			return providerResult{}, nil, false
+		}
+		e.refetchedAt = now
+	}
+	req := q.request()
+	req.Refused = true
+	r, pending := e.joinFetch(ctx, req, nil)
+	return r, pending, true
+}
+
+// usable returns the cached result of state, if that can be used without a fetch.
+func (e *entry) usable(state *entryState, now time.Time, source string) (providerResult, bool) {
+	cached := state.cached
+	if cached == nil {
+		return providerResult{}, false
+	}
+	if due(cached.recheckAt, now) {
+		f := e.running.Load()
+		refreshing := f != nil && f.started.Before(cached.recheckAt) // only one fetch runs at a time
+		cannotRecheck := state.failure != nil || refreshing
+		if !cannotRecheck || due(cached.recheckAt.Add(recheckGrace), now) {
+			return providerResult{}, false
+		}
+	}
+	live := cached.unexpired(now)
+	if len(live) < len(cached.Credentials) && !slices.ContainsFunc(live, func(c Credential) bool { return source == "" || c.Source == source }) {
+		return providerResult{}, false
+	}
+	return providerResult{credentials: live, notes: cached.Notes, failure: state.failureAt(now), incomplete: cached.Incomplete, cached: cached}, true
+}
+
+// failureAt returns the remembered failure, with the backoff that is left as its RetryAfter.
+func (s *entryState) failureAt(now time.Time) *Error {
+	if s.failure == nil {
+		return nil
+	}
+	e := *s.failure
+	e.RetryAfter = max(s.retryAt.Sub(now), 0)
+	return &e
+}
+
+func (s *entryState) backingOff(now time.Time) bool { return s.failure != nil && now.Before(s.retryAt) }
+
+// refreshIfDue starts a fetch in the background if the cached result is getting old, or the last fetch failed.
+func (e *entry) refreshIfDue(ctx context.Context, q *query, state *entryState, now time.Time) {
+	wanted := state.failure != nil || due(state.cached.refreshAt, now)
+	if wanted && !state.backingOff(now) && e.running.Load() == nil {
+		e.fetchUnlessChanged(ctx, q, state, now)
+	}
+}
+
+// fetchUnlessChanged joins or starts a fetch. It reports false if one has ended since state was read.
+func (e *entry) fetchUnlessChanged(ctx context.Context, q *query, state *entryState, now time.Time) (providerResult, *pendingFetch, bool) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if e.state.Load() != state {
+		return providerResult{}, nil, false
+	}
+	var previous *cachedResult // the provider may confirm a result whose only fault is its age
+	if cached := state.cached; cached != nil && due(cached.recheckAt, now) && !due(cached.expires, now) {
+		previous = cached
+	}
+	r, pending := e.joinFetch(ctx, q.request(), previous)
+	return r, pending, true
+}
+
+// storeResult records a successful fetch. The caller holds e.mu.
+func (e *entry) storeResult(result Result, previous *cachedResult, now time.Time) providerResult {
+	next := &entryState{cached: newCachedResult(result, previous, now), health: StateReady}
+	r := providerResult{credentials: result.Credentials, notes: result.Notes, incomplete: result.Incomplete, cached: next.cached}
+	switch {
+	case len(result.Credentials) == 0:
+		next.health, next.notes = StateEmpty, result.Notes
+	case next.cached != nil: // credentials that arrive expired are used only if all of them do
+		r.credentials = next.cached.Credentials
+	}
+	e.setState(next, now)
+	return r
+}
+
+// storeFailure records a failed fetch. The caller holds e.mu.
+func (e *entry) storeFailure(failure *Error, now time.Time) providerResult {
+	last := e.state.Load()
+	next := &entryState{failure: failure, failures: last.failures + 1, health: StateDegraded}
+	next.retryAt = now.Add(backoff(next.failures, failure.RetryAfter))
+	if !failure.degrades() {
+		next.health = StateUnusable
+	}
+	// Keep cached credentials after a temporary failure. Drop them if access was
+	// denied, or if the file or secret that they were read from is now broken.
+	if cached := last.cached; cached != nil && len(cached.Credentials) > 0 && failure.Reason != ProviderDenied {
+		if Transient(failure) || cached.recheckAt.IsZero() {
+			next.cached = cached
+		}
+	}
+	e.setState(next, now)
+	if r, usable := e.usable(next, now, ""); usable {
+		return r
+	}
+	return providerResult{failure: next.failureAt(now)}
+}

@@ -1,0 +1,256 @@
+package keychain
+
+import (
+	"context"
+	"iter"
+	"slices"
+	"time"
+
+	"github.com/google/go-containerregistry/pkg/authn"
+
+	"github.com/ctxchain/ctxchain/internal/attempt"
+)
+
+// A purpose is the method that a search serves. It decides only how long the
+// search waits for a provider, and what a provider's failure does to it.
+type purpose int
+
+const (
+	forTry purpose = iota
+	forResolve
+	forExplain
+)
+
+// A search yields the credentials for one target in order, and decides when to
+// stop. Try, ResolveContext and Explain each run one. It belongs to one
+// goroutine, so it has no lock.
+type search struct {
+	chain   *Chain
+	target  authn.Resource
+	purpose purpose
+
+	unasked        []*providerCache
+	records        []record     // one for each provider that was reached, then one for anonymous access
+	queue          []Credential // what is left to yield of the newest result
+	queueRecord    int          // the index of the record that queue is from
+	anonymousTried bool
+	secondChances  []candidate
+
+	earlier  Trace       // of an earlier search; the sources that failed in it are held back
+	heldBack []candidate // those sources
+	release  bool        // the held-back sources are next
+
+	accepted bool
+	final    error  // an attempt's error that no other credential could change
+	stopped  *Error // why the search was cut short: ctx, Close, or a provider's failure
+}
+
+// A candidate is a credential to try, and the index of the record that it is from.
+type candidate struct {
+	Credential
+	record int
+}
+
+// candidates yields one credential after another. A caller that goes on past a
+// candidate first tells [search.report] what the registry made of it.
+func (s *search) candidates(ctx context.Context) iter.Seq[candidate] {
+	return func(yield func(candidate) bool) {
+		for c, ok := s.next(ctx); ok && yield(c); c, ok = s.next(ctx) {
+			continue
+		}
+	}
+}
+
+// next lists the search's moves, the most preferred first. It makes them until one gives a candidate.
+func (s *search) next(ctx context.Context) (c candidate, ok bool) {
+	for !s.accepted && s.stopped == nil {
+		switch {
+		case s.release && len(s.heldBack) > 0:
+			c, s.heldBack = s.heldBack[0], s.heldBack[1:]
+			return c, true
+
+		case len(s.queue) > 0:
+			c, s.queue = candidate{s.queue[0], s.queueRecord}, s.queue[1:]
+			if !s.records[c.record].hasTried(c.Credential) && !s.holdBack(c) {
+				return c, true
+			}
+
+		case s.refetchRefused(ctx):
+
+		case len(s.unasked) > 0:
+			s.askNextProvider(ctx)
+
+		case !s.release && len(s.heldBack) > 0 && s.acceptedSourceIsGone():
+			s.release = true
+
+		case !s.anonymousTried:
+			s.anonymousTried, s.records = true, append(s.records, record{})
+			return candidate{Credential{Config: &authn.AuthConfig{}, Source: anonymousSource}, len(s.records) - 1}, true
+
+		case len(s.secondChances) > 0:
+			c, s.secondChances = s.secondChances[0], s.secondChances[1:]
+			return c, true
+
+		case !s.awaitSkipped(ctx):
+			return candidate{}, false
+		}
+	}
+	return candidate{}, false
+}
+
+// report records an attempt with c, whose failure is nil if the registry accepted it.
+func (s *search) report(c candidate, failure *attempt.Failure) {
+	first := s.records[c.record].note(attempted{c.Credential, failure})
+	switch {
+	case failure == nil:
+		s.accepted = true
+	case failure.Next == attempt.Stop:
+		// Only a provider that was skipped is still worth waiting for, and the
+		// sources held back if the registry may have hidden the image from anonymous access.
+		s.final, s.release = failure.Err, c.Anonymous() && ReasonOf(failure.Err) == NotFound
+		s.queue, s.unasked, s.secondChances, s.anonymousTried = nil, nil, nil, true
+	default:
+		s.release = true // the earlier search is no guide any more
+		if failure.SecondChance && first {
+			s.secondChances = append(s.secondChances, c)
+		}
+	}
+}
+
+// holdBack puts c aside if its source failed in the earlier search.
+func (s *search) holdBack(c candidate) bool {
+	if len(s.earlier) == 0 || s.release || s.anonymousTried {
+		return false
+	}
+	if _, failed := s.earlierFailure(c); !failed {
+		return false
+	}
+	s.heldBack = append(s.heldBack, c)
+	return true
+}
+
+func (s *search) earlierFailure(c candidate) (Step, bool) {
+	for _, step := range s.earlier {
+		if step.Source == c.Source && step.Provider == s.records[c.record].provider() {
+			return step, step.Outcome == OutcomeRefused || step.Outcome == OutcomeFailed
+		}
+	}
+	return Step{}, false
+}
+
+// acceptedSourceIsGone is for a search that has reached anonymous access without one attempt.
+func (s *search) acceptedSourceIsGone() bool {
+	accepted, _ := s.earlier.Accepted()
+	return !s.anonymousTried && accepted.Provider != ""
+}
+
+func (s *search) askNextProvider(ctx context.Context) {
+	q := query{cache: s.unasked[0], view: s.chain, target: s.target}
+	s.unasked = s.unasked[1:]
+	if why := q.match(); why != "" {
+		if why != notServed || s.purpose == forExplain {
+			s.records = append(s.records, record{query: q, notAsked: why})
+		}
+		return
+	}
+	result, pending := q.get(ctx, "")
+	s.records = append(s.records, record{query: q, result: result, skipped: pending})
+	if pending != nil && s.purpose == forExplain { // which starts every fetch before it waits for any
+		return
+	}
+	r := len(s.records) - 1
+	s.take(ctx, r, s.waitLimit(ctx, &q, pending))
+	q.cache.observeLookup(&s.records[r].result, pending == nil)
+}
+
+// refetchRefused gives one more turn to a provider whose cached credentials have all been refused.
+func (s *search) refetchRefused(ctx context.Context) bool {
+	for i := range s.records {
+		r := &s.records[i]
+		if !r.result.fromCache || !r.allRefused() {
+			continue
+		}
+		r.result.fromCache = false
+		result, pending, ok := r.query.getNewer(ctx, r.result.cached)
+		if !ok {
+			continue
+		}
+		if r.skipped = pending; pending == nil {
+			r.result = result
+		}
+		s.take(ctx, i, s.waitLimit(ctx, &r.query, pending))
+		r.result.fromCache = false
+		return true
+	}
+	return false
+}
+
+// awaitSkipped waits for the first provider that was skipped because it was slow.
+// It reports false if there is nothing more to wait for.
+func (s *search) awaitSkipped(ctx context.Context) bool {
+	i := slices.IndexFunc(s.records, func(r record) bool { return r.skipped != nil })
+	if i < 0 || (s.final != nil && ctx.Err() != nil) {
+		return false
+	}
+	r := &s.records[i]
+	failedBefore := r.skipped.lastFailure != nil
+	s.take(ctx, i, time.Time{})
+	if s.purpose == forExplain {
+		r.query.cache.observeLookup(&r.result, false)
+	}
+	if s.final != nil && failedBefore && ctx.Err() != nil && s.stopped != nil && s.stopped.Reason != Canceled {
+		// Had the provider failed again in time, the registry's error would stand.
+		// Let it stand now too, so that the Reason does not depend on which came first.
+		s.stopped = nil
+	}
+	return true
+}
+
+// take waits until limit for the fetch of a record, if it has one, and then queues its credentials.
+func (s *search) take(ctx context.Context, index int, limit time.Time) {
+	r := &s.records[index]
+	var interrupted *Error
+	if r.skipped != nil {
+		result, ok, stopped := r.query.wait(ctx, r.skipped, limit)
+		if !ok && stopped == nil {
+			return
+		}
+		if r.result, r.skipped, interrupted = result, nil, stopped; stopped != nil {
+			r.result.failure = stopped
+		}
+	}
+	s.queue, s.queueRecord = r.result.credentials, index
+
+	required := r.query.need == Required
+	switch failure := r.result.failure; {
+	case failure == nil, failure.Reason == ProviderExcluded, s.purpose == forExplain:
+	case interrupted != nil, r.result.failed() && (s.chain.opts.FailFast || (required && s.purpose == forResolve)):
+		s.stopped = failure
+	case required: // no other identity may stand in for it, so only anonymous access is left
+		s.unasked = nil
+	}
+}
+
+// waitLimit returns when the search skips a slow provider and goes on without it. The zero time means never.
+func (s *search) waitLimit(ctx context.Context, q *query, pending *pendingFetch) time.Time {
+	if pending == nil || q.need != Optional || s.chain.opts.FailFast {
+		return time.Time{}
+	}
+	patience := pending.started.Add(s.chain.opts.Patience)
+	if s.purpose == forTry {
+		if last := pending.lastFailure; last != nil && last.Reason == ProviderTimeout {
+			return pending.started // it hung last time, so don't wait for that at each retry
+		}
+		return patience
+	}
+
+	// ResolveContext cannot come back to a provider that it skips, so it waits longer.
+	var limit time.Time
+	if deadline, ok := ctx.Deadline(); ok {
+		limit = time.Now().Add(time.Until(deadline) / 2)
+	}
+	if pending.lastFailure != nil && (limit.IsZero() || patience.Before(limit)) {
+		return patience
+	}
+	return limit
+}

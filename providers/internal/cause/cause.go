@@ -1,0 +1,13 @@
+// Package cause chooses among the failures of a provider that reads several sources.
+package cause
+
+import "github.com/ctxchain/ctxchain/keychain"
+
+// MoreTelling returns the first failure, which may be nil, unless only the second is
+// transient. A source that may serve later makes the whole lookup worth retrying.
+func MoreTelling(first, second *keychain.Error) *keychain.Error {
+	if first == nil || (!keychain.Transient(first) && keychain.Transient(second)) {
+		return second
+	}
+	return first
+}

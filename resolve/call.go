@@ -1,0 +1,196 @@
+package resolve
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"io"
+	"net/http"
+	"slices"
+	"strconv"
+
+	"github.com/google/go-containerregistry/pkg/v1/remote/transport"
+
+	"github.com/ctxchain/ctxchain/keychain"
+	"github.com/ctxchain/ctxchain/resolve/internal/replay"
+	"github.com/ctxchain/ctxchain/resolve/internal/retry"
+	"github.com/ctxchain/ctxchain/resolve/internal/verdict"
+)
+
+// A call is one request through Transport. It belongs to one goroutine, so it has no lock.
+type call struct {
+	*Resolver
+	req      *http.Request
+	op       operation
+	kind     resource
+	registry bool   // it is a request of the registry API
+	openedBy string // the source that opened the upload that it continues, if any
+
+	resp      *http.Response // the successful one
+	ordinary  []ordinaryResponse
+	usedToken bool // the registry wanted a bearer token
+	turnedOut bool // the registry is there, and has turned a credential away
+	passing   bool // an attempt met a fault that may pass
+}
+
+// An ordinaryResponse is a failure such as 404, which the caller may get as it is.
+type ordinaryResponse struct {
+	*http.Response
+	cause   error // the *transport.Error by which the search's error can be matched to it
+	byLogin bool
+}
+
+func (r *Resolver) newCall(req *http.Request) *call {
+	c := &call{Resolver: r}
+	c.op, c.kind, c.registry = classify(req)
+	if open, ok := r.uploads.Get(r.uploadKey(req.URL)); ok {
+		c.op, c.kind, c.registry, c.openedBy = open.op, uploadResource, true, open.source
+	}
+	return c
+}
+
+func (c *call) do(ctx context.Context) (*http.Response, *keychain.Error) {
+	if !c.registry {
+		return c.doOutsideAPI()
+	}
+	c.req.URL.Scheme = "" // the connection layer chooses it
+	trace, failure := c.search(ctx, c.op)
+	if failure != nil && len(c.ordinary) == 0 && c.mayPrecedePush(trace, failure) {
+		push := c.op
+		push.action = transport.PushScope
+		if _, second := c.search(ctx, push); second == nil || len(c.ordinary) > 0 {
+			failure = second
+		}
+	}
+	switch {
+	case failure == nil:
+		return c.resp, nil
+	case ctx.Err() != nil && failure.Reason != keychain.NotFound:
+	case c.req.URL.Path == "/v2/" && c.turnedOut:
+		return c.unauthorized(), nil
+	default:
+		if resp := c.ordinaryFor(failure); resp != nil {
+			return resp, nil
+		}
+	}
+	return nil, failure
+}
+
+func (c *call) search(ctx context.Context, op operation) (keychain.Trace, *keychain.Error) {
+	s := search{Resolver: c.Resolver, op: op, schedule: retry.Patient, use: c.attempt, only: c.openedBy}
+	return s.run(ctx)
+}
+
+// doOutsideAPI sends a request with no credential: for a foreign layer, or an upload that goes straight to storage.
+func (c *call) doOutsideAPI() (*http.Response, *keychain.Error) {
+	h := c.host(c.req.URL.Host)
+	resp, err := h.layersBelowAuth(retry.Patient).RoundTrip(c.req)
+	explainer := verdict.Explainer{Anonymous: true}
+	if c.workload != "" {
+		explainer.Unquotable = h.guards.IsOtherPrivateHost
+	}
+	switch v := verdict.Of(resp, err); {
+	case err != nil, v.Retry:
+		c.passing = v.Retry
+		return nil, explainer.Explain(resp, err).Err
+	case v.Next != verdict.Done:
+		explainer.Censor(resp)
+	}
+	return resp, nil
+}
+
+// attempt sends the request with one credential.
+func (c *call) attempt(_ context.Context, with *client) *verdict.Failure {
+	if !replay.Possible(c.req) {
+		return verdict.New(verdict.Fail, &keychain.Error{Reason: keychain.Unauthorized, Message: "not sent: the request's body cannot be sent twice"})
+	}
+	resp, err := c.send(with)
+	c.usedToken = c.usedToken || with.UsedToken()
+	if verdict.Of(resp, err).Next == verdict.Done {
+		if c.resp = resp; c.kind == uploadResource {
+			c.trackUpload(with.credential.Source, resp)
+		}
+		return nil
+	}
+
+	explainer := with.Explainer()
+	f := explainer.Explain(resp, err)
+	c.passing = c.passing || f.Retry
+	c.turnedOut = c.turnedOut || with.UsedToken() || f.Refused() || f.Ordinary || f.Reason == keychain.Blocked
+	if f.Ordinary && resp != nil {
+		explainer.Censor(resp)
+		c.ordinary = append(c.ordinary, ordinaryResponse{resp, f.Err.Err, !with.credential.Anonymous()})
+	}
+	if !replay.Possible(c.req) { // no other credential can be tried, so this is the cause
+		spent := *f
+		spent.Next = verdict.Fail
+		return &spent
+	}
+	return f
+}
+
+// send gives a manifest the care that Digest gives it: a limit on its size, and a GET where a HEAD cannot tell.
+func (c *call) send(with *client) (*http.Response, error) {
+	if c.kind != manifestResource || !verdict.IsRead(c.req) {
+		return with.RoundTrip(c.req)
+	}
+	if c.req.Method != http.MethodHead {
+		resp, err := with.RoundTrip(c.req)
+		if err != nil || resp.StatusCode != http.StatusOK {
+			return resp, err
+		}
+		body, failure := readManifestBody(resp)
+		if failure != nil {
+			return nil, failure
+		}
+		resp.Body = io.NopCloser(bytes.NewReader(body))
+		return resp, nil
+	}
+
+	resp, byGET, err := with.headManifest(c.req)
+	if err != nil || !byGET || resp.StatusCode != http.StatusOK {
+		return resp, err
+	}
+	m, failure := readManifest(resp)
+	if failure != nil {
+		return nil, failure
+	}
+	resp.Body, resp.ContentLength = http.NoBody, int64(len(m.body))
+	resp.Header.Set("Content-Length", strconv.Itoa(len(m.body)))
+	resp.Header.Set(digestHeader, m.digest)
+	return resp, nil
+}
+
+// mayPrecedePush recognises a refused check for what exists. A push begins with
+// those, and a registry may show a new repository only to a token that can push.
+func (c *call) mayPrecedePush(trace keychain.Trace, failure *keychain.Error) bool {
+	return c.req.Method == http.MethodHead && c.usedToken && !c.passing && failure.Reason != keychain.Blocked && slices.ContainsFunc(trace, loginFailed)
+}
+
+// ordinaryFor returns the response that the caller gets in place of failure, or nil.
+func (c *call) ordinaryFor(failure *keychain.Error) *http.Response {
+	for _, o := range c.ordinary {
+		if cause, _ := errors.AsType[*transport.Error](failure); failure.Provider == "" && errors.Is(o.cause, cause) {
+			return o.Response
+		}
+	}
+	// A client that probes, as every push does, goes on after a 404 but not after an
+	// error. One that gets a manifest is better served by the error's cause.
+	for _, o := range c.ordinary {
+		getsManifest := c.kind == manifestResource && c.req.Method != http.MethodHead && verdict.IsRead(c.req)
+		if !getsManifest && !c.passing && (o.byLogin || verdict.IsRead(c.req)) {
+			return o.Response
+		}
+	}
+	return nil
+}
+
+// unauthorized is the response to a ping that failed. It has no challenge, so that
+// the caller begins no handshake of its own, and goes on to the repository.
+func (c *call) unauthorized() *http.Response {
+	c.req.URL.Scheme = "https"
+	return &http.Response{
+		Status: "401 Unauthorized", StatusCode: http.StatusUnauthorized, Proto: "HTTP/1.1", ProtoMajor: 1, ProtoMinor: 1,
+		Header: http.Header{}, Body: http.NoBody, Request: c.req,
+	}
+}

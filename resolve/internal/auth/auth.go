@@ -1,0 +1,131 @@
+// Package auth is the first layer of a request. It answers a registry's
+// challenges with one credential, and gets and caches bearer tokens:
+// https://distribution.github.io/distribution/spec/auth/token/.
+//
+// It sends no credential until the registry asks for one, or is known to. So a
+// cold request costs one round trip at an open registry, two with Basic and three
+// with Bearer; a warm one costs one.
+package auth
+
+import (
+	"context"
+	"encoding/base64"
+	"net/http"
+	"net/url"
+	"strings"
+
+	"github.com/google/go-containerregistry/pkg/authn"
+
+	"github.com/ctxchain/ctxchain/resolve/internal/verdict"
+)
+
+// A Transport authenticates the requests of one call with one credential. They
+// come one after another, so it has no lock.
+type Transport struct {
+	Next     http.RoundTripper
+	Registry *Registry
+	// Credential is the zero value, not nil, for anonymous access.
+	Credential *authn.AuthConfig
+	// Scopes are the access that the requests need.
+	Scopes []string
+	// Workload is the key of the workload that the call is for, or empty.
+	Workload string
+
+	// What the call has learnt. Its next request starts from there.
+	cached      *method // the method that was taken from the cache, if any
+	method      *method // the one that gave the last request's outcome
+	pinged      bool
+	rootMethods []*method // what /v2/ offers
+
+	token    *token
+	newToken bool     // token was issued during this call
+	dead     *token   // a cached token that the registry did not take
+	secrets  []string // the tokens that were sent
+
+	untried []tokenForm // the ways of asking for a token that were left out
+	only    []tokenForm // set by SwitchTokenForm
+}
+
+// RoundTrip implements http.RoundTripper. It returns the registry's most telling
+// response, or the *verdict.Failure that kept it from authenticating.
+func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
+	h := handshake{Transport: t, req: req}
+	return h.run()
+}
+
+// UsedToken reports whether the registry wanted a bearer token.
+func (t *Transport) UsedToken() bool { return t.method != nil && t.method.kind == bearer }
+
+// HasToken reports whether the last request for a token gave one.
+func (t *Transport) HasToken() bool { return t.token != nil }
+
+// CanSwitchTokenForm reports whether the token endpoint can be asked in a way that has not been tried.
+func (t *Transport) CanSwitchTokenForm() bool { return len(t.untried) > 0 }
+
+// SwitchTokenForm makes later requests get their token in that way. A token
+// endpoint that takes a password only by POST may refuse a GET, or treat it as
+// anonymous. Since that looks just like a wrong password, it is tried last.
+func (t *Transport) SwitchTokenForm() {
+	t.only, t.untried, t.token = t.untried, nil, nil
+}
+
+// Explainer returns the means to put this Transport's failures into words without its secrets.
+func (t *Transport) Explainer() verdict.Explainer {
+	c := t.Credential
+	_, password := userAndPassword(c)
+	x := verdict.Explainer{
+		Secrets:   append([]string{basicValue(c), password, c.IdentityToken, c.RegistryToken}, t.secrets...),
+		Scopes:    t.Scopes,
+		Anonymous: t.anonymous(),
+	}
+	if t.Workload != "" { // a tenant's registry must not read our private network through its errors
+		x.Unquotable = t.Registry.Guards.IsOtherPrivateHost
+	}
+	return x
+}
+
+// asGuest returns an anonymous Transport with no scopes of its own, for a host that the registry redirects to.
+func (t *Transport) asGuest() *Transport {
+	return &Transport{Next: t.Next, Registry: t.Registry, Credential: &authn.AuthConfig{}, Workload: t.Workload}
+}
+
+func (t *Transport) hasPassword() bool {
+	c := t.Credential
+	return c.Username != "" || c.Password != "" || c.Auth != ""
+}
+
+func (t *Transport) anonymous() bool { return *t.Credential == authn.AuthConfig{} }
+
+// send sends req with this Authorization header, or with none.
+func (t *Transport) send(req *http.Request, authorization string) (*http.Response, error) {
+	if authorization == "" {
+		return t.Next.RoundTrip(req)
+	}
+	out := *req
+	out.Header = req.Header.Clone()
+	out.Header["Authorization"] = []string{authorization}
+	return t.Next.RoundTrip(&out)
+}
+
+// newRequest returns a request of our own, made on behalf of another.
+func newRequest(ctx context.Context, onBehalfOf *http.Request, method string, u *url.URL) *http.Request {
+	req := &http.Request{Method: method, URL: u, Header: http.Header{"User-Agent": onBehalfOf.Header["User-Agent"]}}
+	return req.WithContext(ctx)
+}
+
+// basicValue returns the credential as https://www.rfc-editor.org/rfc/rfc7617#section-2 encodes it, or "".
+func basicValue(c *authn.AuthConfig) string {
+	if c.Username == "" && c.Password == "" {
+		return c.Auth
+	}
+	return base64.StdEncoding.EncodeToString([]byte(c.Username + ":" + c.Password))
+}
+
+func userAndPassword(c *authn.AuthConfig) (user, password string) {
+	if c.Username != "" || c.Password != "" {
+		return c.Username, c.Password
+	}
+	decoded, _ := base64.StdEncoding.DecodeString(c.Auth) // what is no base64 holds no password
+	user, password, _ = strings.Cut(string(decoded), ":")
+	return user, password
+}

@@ -1,0 +1,103 @@
+package auth
+
+import (
+	"net/http"
+	"slices"
+
+	"github.com/ctxchain/ctxchain/keychain"
+	"github.com/ctxchain/ctxchain/resolve/internal/replay"
+	"github.com/ctxchain/ctxchain/resolve/internal/verdict"
+)
+
+// A failedTry is a method that did not work. It has the registry's response, or
+// the failure that kept the request from being sent.
+type failedTry struct {
+	method    *method
+	resp      *http.Response
+	failure   *verdict.Failure
+	deadToken bool // the token was from the cache, so a new one may work
+}
+
+func (f failedTry) verdict() verdict.Verdict {
+	if f.failure != nil {
+		return f.failure.Verdict
+	}
+	return verdict.Of(f.resp, nil)
+}
+
+// weight says how much a try tells about the credential. The higher, the more.
+func (h *handshake) weight(f failedTry) int {
+	switch {
+	case f.method.kind == none, f.deadToken:
+		return 0
+	case len(h.offered) > 0 && !slices.ContainsFunc(h.offered, f.method.equal): // the registry no longer wants it
+		return 1
+	case !f.verdict().Refused():
+		return 4
+	case f.method.kind == bearer:
+		return 3
+	}
+	return 2
+}
+
+// mostTelling returns the outcome of a handshake in which no method worked.
+func (h *handshake) mostTelling() (*http.Response, error) {
+	best := h.failed[0]
+	for _, f := range h.failed[1:] {
+		if h.weight(f) >= h.weight(best) {
+			best = f
+		}
+	}
+	if first := h.failed[0]; h.rootIsStricter(first, best) {
+		best = first
+	}
+	h.method = best.method
+	if h.unusable != nil && best.resp != nil && (h.weight(best) == 0 || best.verdict().Refused()) {
+		best = failedTry{failure: h.unusable} // the challenge that we could not answer might have worked
+	}
+	if h.discardFailed(best.resp); best.resp == nil {
+		return nil, best.failure
+	}
+	return best.resp, nil
+}
+
+// rootIsStricter reports whether only /v2/ has asked for a token, and anonymous
+// access gets none. Then the repository's own response stands, unless that is a
+// 404 that may hide the repository. After a HEAD, the GET that follows will tell.
+func (h *handshake) rootIsStricter(first, best failedTry) bool {
+	if first.method.kind != none || len(h.rootMethods) == 0 || !h.anonymous() || best.failure == nil || !best.failure.Refused() {
+		return false
+	}
+	v := first.verdict()
+	return h.req.Method == http.MethodHead || v.Reason != keychain.NotFound || v.Next != verdict.NextCredential
+}
+
+func (h *handshake) discardFailed(except *http.Response) {
+	for _, f := range h.failed {
+		if f.resp != except {
+			verdict.Discard(f.resp)
+		}
+	}
+}
+
+// answerOtherHost answers the challenge of a host that the registry has
+// redirected req to. It does so anonymously, since no credential follows a redirect.
+func (t *Transport) answerOtherHost(req *http.Request, resp *http.Response) (*http.Response, error) {
+	guest := t.asGuest()
+	offered, unusable := guest.offeredBy(resp)
+	switch {
+	case len(offered) == 0 && unusable != nil:
+		return nil, unusable
+	case len(offered) == 0 || offered[0].kind != bearer || !replay.Repeatable(req):
+		return resp, nil
+	}
+	token, failure := guest.requestToken(req, offered[0])
+	switch {
+	case failure != nil && failure.Refused():
+		return resp, nil
+	case failure != nil:
+		return nil, failure.Failure
+	}
+	t.secrets = append(t.secrets, token.value())
+	return guest.send(resp.Request.WithContext(req.Context()), token.header)
+}

@@ -1,0 +1,103 @@
+// Package connection is the last layer of a request. It chooses between HTTPS
+// and plain HTTP for one host, and names the stage at which a request failed.
+package connection
+
+import (
+	"errors"
+	"net/http"
+	"sync/atomic"
+	"time"
+
+	"github.com/ctxchain/ctxchain/internal/netfault"
+	"github.com/ctxchain/ctxchain/keychain"
+	"github.com/ctxchain/ctxchain/resolve/internal/replay"
+	"github.com/ctxchain/ctxchain/resolve/internal/verdict"
+)
+
+// plainLife is how long a host that has no TLS is remembered as such.
+const plainLife = time.Hour
+
+// A Transport sends the requests for one host. A URL without a scheme is the
+// host's own, and gets the scheme that works for it. Any other URL is sent as it
+// is. The only field that changes is atomic.
+type Transport struct {
+	Next http.RoundTripper
+	// AllowPlain lets the host be asked by plain HTTP if it does not speak TLS.
+	AllowPlain bool
+
+	plainUntil atomic.Int64 // in Unix seconds
+}
+
+// RoundTrip implements http.RoundTripper. Its error for a request without a response is a *verdict.NoResponse.
+func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
+	switch {
+	case req.URL.Scheme != "":
+		return t.send(req, req.URL.Scheme)
+	case !t.AllowPlain:
+		return t.send(req, "https")
+	case time.Now().Unix() < t.plainUntil.Load():
+		return t.sendPlainFirst(req)
+	}
+	resp, err := t.send(req, "https")
+	if !lacksTLS(err) || req.Context().Err() != nil || !replay.Possible(req) {
+		return resp, err
+	}
+	if resp, err = t.send(req, "http"); err == nil {
+		t.plainUntil.Store(time.Now().Add(plainLife).Unix())
+	}
+	return resp, err
+}
+
+// sendPlainFirst notices a host that has taken up TLS: that drops the
+// connection, or answers 400.
+func (t *Transport) sendPlainFirst(req *http.Request) (*http.Response, error) {
+	resp, err := t.send(req, "http")
+	if (err == nil && resp.StatusCode != http.StatusBadRequest) || req.Context().Err() != nil || !replay.Possible(req) {
+		return resp, err
+	}
+	secure, secureErr := t.send(req, "https")
+	if lacksTLS(secureErr) {
+		return resp, err
+	}
+	verdict.Discard(resp)
+	t.plainUntil.Store(0)
+	return secure, secureErr
+}
+
+// lacksTLS reports whether a request by HTTPS found nobody who speaks TLS. A bad
+// certificate does not count: plain HTTP would hand the credential to whoever forged it.
+func lacksTLS(err error) bool {
+	lost, ok := errors.AsType[*verdict.NoResponse](err)
+	if !ok {
+		return false
+	}
+	kind := lost.Fault.Kind
+	return kind == netfault.PlainHTTP || (lost.Fault.Unsent && kind != netfault.DNS && !kind.IsTLS())
+}
+
+func (t *Transport) send(req *http.Request, scheme string) (*http.Response, error) {
+	ctx, progress := netfault.Watch(req.Context())
+	out, target := req.WithContext(ctx), *req.URL
+	target.Scheme, out.URL = scheme, &target
+	var err error
+	if out.Body, err = replay.Body(req); err != nil {
+		return nil, unreadableBody(err)
+	}
+	resp, err := t.Next.RoundTrip(out)
+	if err != nil {
+		return nil, verdict.NewNoResponse(out, progress, err)
+	}
+	if resp.Request = out; resp.Body == nil {
+		resp.Body = http.NoBody
+	}
+	return resp, nil
+}
+
+// unreadableBody keeps the Reason of a body that is itself read from a registry, as in a copy.
+func unreadableBody(err error) error {
+	e := &keychain.Error{Reason: keychain.InvalidConfig, Message: "the request's body cannot be read again", Err: err}
+	if cause, ok := errors.AsType[*keychain.Error](err); ok {
+		e.Reason, e.Message = cause.Reason, e.Message+": "+cause.Message
+	}
+	return verdict.New(verdict.Fail, e)
+}

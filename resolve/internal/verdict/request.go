@@ -1,0 +1,86 @@
+package verdict
+
+import (
+	"context"
+	"net/http"
+	"net/url"
+	"strings"
+
+	"github.com/ctxchain/ctxchain/internal/regname"
+)
+
+// A party is the server that a request went to, as messages name it.
+type party string
+
+const (
+	registry       party = "the registry"
+	tokenEndpoint  party = "the registry's token endpoint"
+	redirectTarget party = "the host that the registry redirects to"
+)
+
+type tokenRequestKey struct{}
+
+// ForToken returns a context that marks its requests as those to a token endpoint.
+func ForToken(ctx context.Context) context.Context {
+	return context.WithValue(ctx, tokenRequestKey{}, true)
+}
+
+// IsForToken reports whether req goes to a token endpoint.
+func IsForToken(req *http.Request) bool { return req.Context().Value(tokenRequestKey{}) != nil }
+
+func partyOf(req *http.Request) party {
+	switch {
+	case IsForToken(req):
+		return tokenEndpoint
+	case LeftOrigin(req):
+		return redirectTarget
+	}
+	return registry
+}
+
+// LeftOrigin reports whether any of the redirects that led to req went to another origin.
+func LeftOrigin(req *http.Request) bool {
+	for ; req.Response != nil; req = req.Response.Request {
+		if !SameOrigin(req.URL, req.Response.Request.URL) {
+			return true
+		}
+	}
+	return false
+}
+
+// SameOrigin compares scheme, host and port: https://www.rfc-editor.org/rfc/rfc9110#section-4.3.1.
+func SameOrigin(a, b *url.URL) bool {
+	authority := func(u *url.URL) string {
+		if u.Scheme == "http" {
+			return strings.TrimSuffix(regname.Lower(u.Host), ":80")
+		}
+		return strings.TrimSuffix(regname.Lower(u.Host), ":443")
+	}
+	return a.Scheme == b.Scheme && authority(a) == authority(b)
+}
+
+// beforeRedirects returns the request that began the redirects to req.
+func beforeRedirects(req *http.Request) *http.Request {
+	for req.Response != nil {
+		req = req.Response.Request
+	}
+	return req
+}
+
+// IsRead reports whether req is a GET or a HEAD.
+func IsRead(req *http.Request) bool {
+	return req.Method == "" || req.Method == http.MethodGet || req.Method == http.MethodHead
+}
+
+// ReadsBlob reports whether req, before any redirects, read a blob.
+func ReadsBlob(req *http.Request) bool { return reads(req, "/blobs") }
+
+// ReadsManifest reports whether req, before any redirects, read a manifest.
+func ReadsManifest(req *http.Request) bool { return reads(req, "/manifests") }
+
+// reads looks at the end of the path, since a repository's name may hold any keyword.
+func reads(req *http.Request, keyword string) bool {
+	req = beforeRedirects(req)
+	path := req.URL.Path
+	return IsRead(req) && strings.HasSuffix(path[:max(strings.LastIndexByte(path, '/'), 0)], keyword)
+}
