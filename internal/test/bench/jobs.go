@@ -4,9 +4,7 @@ import (
 	"context"
 	"flag"
 	"fmt"
-	"log"
 	"runtime"
-	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -40,12 +38,18 @@ var jobs = map[string]func(who string, args []string) string{
 	"hundred": func(who string, args []string) string {
 		c := contenderOf(who, 10)
 		for range 100 {
-			if got := must(c.digest(context.Background(), privateRepo+":v1")); got != args[0] {
-				log.Panicf("%s gives %s, not %s", who, got, args[0])
-			}
+			c.mustResolve(privateRepo+":v1", args[0])
 		}
 		return ""
 	},
+	"lookups": func(who string, args []string) string {
+		c := contenderOf(who, 10)
+		for _, repo := range args {
+			c.mustResolve(privateHost+"/"+repo+":v1", fixedDigest)
+		}
+		return ""
+	},
+	"overhead": func(who string, _ []string) string { return overhead(who) },
 	"herd": func(who string, _ []string) string {
 		var callers sync.WaitGroup
 		login := contenderOf(who, 0).login(ecrRepo)
@@ -91,6 +95,5 @@ func nanoseconds(benchmark func(*testing.B)) float64 {
 		result := testing.Benchmark(benchmark)
 		runs[i] = float64(result.T.Nanoseconds()) / float64(result.N)
 	}
-	slices.Sort(runs)
-	return runs[len(runs)/2]
+	return median(runs)
 }
