@@ -26,6 +26,7 @@ const (
 	rankProviderFailed
 	rankRequiredFailed
 	rankLoginTurnedAway
+	rankLoginBlocked // it might have been let in
 	rankProviderMayPass
 	rankRequiredMayPass
 	rankAttemptMayPass
@@ -115,6 +116,8 @@ func rankAttempt(a attempted, e *Error) rank {
 		return rankAttemptMayPass
 	case a.Anonymous():
 		return rankAnonymousTurnedAway
+	case e.Reason == Blocked:
+		return rankLoginBlocked
 	}
 	return rankLoginTurnedAway
 }

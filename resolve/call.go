@@ -1,10 +1,8 @@
 package resolve
 
 import (
-	"bytes"
 	"context"
 	"errors"
-	"io"
 	"net/http"
 	"slices"
 	"strconv"
@@ -30,7 +28,8 @@ type call struct {
 	ordinary  []ordinaryResponse
 	usedToken bool // the registry wanted a bearer token
 	turnedOut bool // the registry is there, and has turned a credential away
-	passing   bool // an attempt met a fault that may pass
+	passing   bool // a first attempt met a fault that may pass
+	stopped   bool // an attempt has ended the search
 }
 
 // An ordinaryResponse is a failure such as 404, which the caller may get as it is.
@@ -55,10 +54,10 @@ func (c *call) do(ctx context.Context) (*http.Response, *keychain.Error) {
 	}
 	c.req.URL.Scheme = "" // the connection layer chooses it
 	trace, failure := c.search(ctx, c.op)
-	if failure != nil && len(c.ordinary) == 0 && c.mayPrecedePush(trace, failure) {
+	if failure != nil && len(c.ordinary) == 0 && c.mayPrecedePush(trace) {
 		push := c.op
 		push.action = transport.PushScope
-		if _, second := c.search(ctx, push); second == nil || len(c.ordinary) > 0 {
+		if _, second := c.search(ctx, push); second == nil || len(c.ordinary) > 0 || c.stopped {
 			failure = second
 		}
 	}
@@ -77,7 +76,7 @@ func (c *call) do(ctx context.Context) (*http.Response, *keychain.Error) {
 }
 
 func (c *call) search(ctx context.Context, op operation) (keychain.Trace, *keychain.Error) {
-	s := search{Resolver: c.Resolver, op: op, schedule: retry.Patient, use: c.attempt, only: c.openedBy}
+	s := search{Resolver: c.Resolver, op: op, schedule: retry.Patient, use: c.attempt, only: c.openedBy, readsManifest: verdict.ReadsManifest(c.req)}
 	return s.run(ctx)
 }
 
@@ -115,7 +114,7 @@ func (c *call) attempt(_ context.Context, with *client) *verdict.Failure {
 
 	explainer := with.Explainer()
 	f := explainer.Explain(resp, err)
-	c.passing = c.passing || f.Retry
+	c.passing, c.stopped = c.passing || (f.Retry && with.failure == nil), f.Next != verdict.NextCredential
 	c.turnedOut = c.turnedOut || with.UsedToken() || f.Refused() || f.Ordinary || f.Reason == keychain.Blocked
 	if f.Ordinary && resp != nil {
 		explainer.Censor(resp)
@@ -129,24 +128,11 @@ func (c *call) attempt(_ context.Context, with *client) *verdict.Failure {
 	return f
 }
 
-// send gives a manifest the care that Digest gives it: a limit on its size, and a GET where a HEAD cannot tell.
+// send answers a HEAD for a manifest with a GET, where the registry's own HEAD cannot tell.
 func (c *call) send(with *client) (*http.Response, error) {
-	if c.kind != manifestResource || !verdict.IsRead(c.req) {
+	if c.kind != manifestResource || c.req.Method != http.MethodHead {
 		return with.RoundTrip(c.req)
 	}
-	if c.req.Method != http.MethodHead {
-		resp, err := with.RoundTrip(c.req)
-		if err != nil || resp.StatusCode != http.StatusOK {
-			return resp, err
-		}
-		body, failure := readManifestBody(resp)
-		if failure != nil {
-			return nil, failure
-		}
-		resp.Body = io.NopCloser(bytes.NewReader(body))
-		return resp, nil
-	}
-
 	resp, byGET, err := with.headManifest(c.req)
 	if err != nil || !byGET || resp.StatusCode != http.StatusOK {
 		return resp, err
@@ -163,8 +149,9 @@ func (c *call) send(with *client) (*http.Response, error) {
 
 // mayPrecedePush recognises a refused check for what exists. A push begins with
 // those, and a registry may show a new repository only to a token that can push.
-func (c *call) mayPrecedePush(trace keychain.Trace, failure *keychain.Error) bool {
-	return c.req.Method == http.MethodHead && c.usedToken && !c.passing && failure.Reason != keychain.Blocked && slices.ContainsFunc(trace, loginFailed)
+func (c *call) mayPrecedePush(trace keychain.Trace) bool {
+	loginRefused := func(s keychain.Step) bool { return s.Provider != "" && s.Outcome == keychain.OutcomeRefused }
+	return c.req.Method == http.MethodHead && c.usedToken && !c.stopped && slices.ContainsFunc(trace, loginRefused)
 }
 
 // ordinaryFor returns the response that the caller gets in place of failure, or nil.
@@ -177,8 +164,8 @@ func (c *call) ordinaryFor(failure *keychain.Error) *http.Response {
 	// A client that probes, as every push does, goes on after a 404 but not after an
 	// error. One that gets a manifest is better served by the error's cause.
 	for _, o := range c.ordinary {
-		getsManifest := c.kind == manifestResource && c.req.Method != http.MethodHead && verdict.IsRead(c.req)
-		if !getsManifest && !c.passing && (o.byLogin || verdict.IsRead(c.req)) {
+		getsManifest := verdict.ReadsManifest(c.req) && c.req.Method != http.MethodHead
+		if !getsManifest && !c.stopped && (o.byLogin || (verdict.IsRead(c.req) && !c.passing)) {
 			return o.Response
 		}
 	}

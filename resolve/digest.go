@@ -39,7 +39,7 @@ func (r *Resolver) Digest(ctx context.Context, image string) (Image, error) {
 		defer cancel()
 	}
 	op := operation{registry: repo.Registry, repo: repo.RepositoryStr(), action: transport.PullScope}
-	s := search{Resolver: r, op: op, schedule: retry.Quick, expectsImage: true, use: func(ctx context.Context, c *client) *verdict.Failure {
+	s := search{Resolver: r, op: op, schedule: retry.Patient, readsManifest: true, use: func(ctx context.Context, c *client) *verdict.Failure {
 		return r.describe(ctx, c, op, &img)
 	}}
 	trace, failure := s.run(ctx)

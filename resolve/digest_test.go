@@ -209,8 +209,10 @@ func TestFaults(t *testing.T) {
 			t.Run(name+" at "+tt.fault.Path, func(t *testing.T) {
 				w := newWorld(t, keychaintest.RegistryOptions{})
 				w.registry.SetFault(tt.fault)
-				first := rig.Fails(t, w.alice(), image, tt.reason, tt.text)
-				rig.Equal(t, "the second text", new(rig.Fails(t, w.alice(), image, tt.reason)).Error(), first.Error())
+				_, first := w.alice().Digest(rig.Within(t, time.Second), image) // the deadline cuts the retries short
+				rig.Error(t, first, tt.reason, tt.text)
+				_, second := w.alice().Digest(rig.Within(t, time.Second), image)
+				rig.Equal(t, "the second text", fmt.Sprint(second), first.Error())
 				w.registry.Heal()
 				rig.Resolves(t, w.alice(), image, w.digest)
 			})

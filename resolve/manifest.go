@@ -18,7 +18,6 @@ import (
 
 const (
 	digestHeader = "Docker-Content-Digest"
-	maxManifest  = 4 << 20
 	// A registry answers 404 for an image whose type is not accepted, and some answer 406 without the */*.
 	acceptManifests = string(types.OCIImageIndex+","+types.OCIManifestSchema1+","+
 		types.DockerManifestList+","+types.DockerManifestSchema2+","+
@@ -60,13 +59,9 @@ type manifest struct {
 	digest, mediaType string
 }
 
-func readManifestBody(resp *http.Response) ([]byte, *verdict.Failure) {
-	return verdict.ReadBody(resp, maxManifest, "the manifest is larger than the limit of 4 MiB")
-}
-
-// readManifest reads and closes resp, and checks the digest that the registry states.
+// readManifest takes the manifest of a successful GET, and checks the digest that the registry states.
 func readManifest(resp *http.Response) (manifest, *verdict.Failure) {
-	body, failure := readManifestBody(resp)
+	body, failure := verdict.Content(resp)
 	if failure != nil {
 		return manifest{}, failure
 	}

@@ -27,8 +27,8 @@ type search struct {
 	schedule retry.Schedule
 	// use makes the call's requests with one client. It returns nil for success.
 	use func(context.Context, *client) *verdict.Failure
-	// expectsImage is set where a 404 is a failure, not an everyday answer.
-	expectsImage bool
+	// readsManifest is set where a 404 that may hide the repository is worth a second token.
+	readsManifest bool
 	// only, if set, is the one source that may be used.
 	only string
 }
@@ -76,7 +76,7 @@ func (s *search) tryCredentials(ctx context.Context, h *host) (keychain.Trace, *
 			return s.secondChance(ctx, failed[i])
 		}
 		c := &client{credential: credential, Transport: auth.Transport{
-			Next: next, Registry: &h.auth, Credential: credential.Config, Scopes: scopes, Workload: s.workload,
+			Next: next, Registry: &h.auth, Credential: credential.Config, Scopes: scopes, Workload: s.workload, Sole: s.only != "",
 		}}
 		if c.failure = s.use(ctx, c); c.failure == nil {
 			return nil
@@ -121,7 +121,7 @@ func (s *search) forChain(c *client, first bool) *attempt.Failure {
 	case f.Refused():
 		result.Next, result.SecondChance = attempt.Refused, c.CanSwitchTokenForm()
 	case s.only == "":
-		result.Next, result.SecondChance = attempt.Inconclusive, c.CanSwitchTokenForm() && f.Reason == keychain.NotFound && s.expectsImage
+		result.Next, result.SecondChance = attempt.Inconclusive, c.CanSwitchTokenForm() && f.Reason == keychain.NotFound && s.readsManifest
 	}
 	if f.Reason == keychain.RateLimited && c.credential.Anonymous() && first {
 		hinted := *f.Err

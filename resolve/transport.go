@@ -12,6 +12,8 @@ import (
 
 	"github.com/ctxchain/ctxchain/internal/netfault"
 	"github.com/ctxchain/ctxchain/resolve/internal/replay"
+	"github.com/ctxchain/ctxchain/resolve/internal/retry"
+	"github.com/ctxchain/ctxchain/resolve/internal/verdict"
 )
 
 // Transport gives any registry client what Digest has: each credential tried,
@@ -57,9 +59,9 @@ func (r *Resolver) roundTrip(req *http.Request) (*http.Response, error) {
 	resp, failure := c.do(ctx)
 	if failure != nil {
 		if limit != nil {
-			limit.release()
+			defer limit.release()
 		}
-		if c.passing && failure.RetryAfter == 0 && hasRoomToRestart(req.Context()) {
+		if c.passing && c.waitToRestart(ctx, failure.RetryAfter) && hasRoomToRestart(req.Context(), 0) {
 			return nil, restartable{failure}
 		}
 		return nil, failure
@@ -76,7 +78,7 @@ func (r *Resolver) roundTrip(req *http.Request) (*http.Response, error) {
 
 // timeLimit returns the time for a request whose context has no deadline.
 func (c *call) timeLimit(req *http.Request) time.Duration {
-	if query := req.URL.Query(); c.kind == uploadResource && (req.Method == http.MethodPut || query.Has("digest") || query.Has("mount")) {
+	if query := req.URL.Query(); !verdict.IsRead(req) && (query.Has("digest") || query.Has("mount")) {
 		return max(c.opts.Timeout, commitTimeout)
 	}
 	return c.opts.Timeout
@@ -108,9 +110,15 @@ type restartable struct{ error }
 func (restartable) Temporary() bool { return true }
 func (r restartable) Unwrap() error { return r.error }
 
-// hasRoomToRestart reports whether remote's wait before a restart, which ignores ctx, fits the deadline.
-func hasRoomToRestart(ctx context.Context) bool {
+// waitToRestart obeys a Retry-After, which remote would not. It reports false if
+// that does not fit the deadline, or if the retry layer has obeyed it already.
+func (c *call) waitToRestart(ctx context.Context, retryAfter time.Duration) bool {
+	return retryAfter == 0 || (!verdict.IsRead(c.req) && hasRoomToRestart(ctx, retryAfter) && retry.Sleep(ctx, retryAfter))
+}
+
+// hasRoomToRestart reports whether a pause and remote's own wait before a restart, which ignores ctx, fit the deadline.
+func hasRoomToRestart(ctx context.Context, pause time.Duration) bool {
 	const longestWait = 3300 * time.Millisecond
 	deadline, ok := ctx.Deadline()
-	return ctx.Err() == nil && (!ok || time.Until(deadline) > longestWait)
+	return ctx.Err() == nil && (!ok || time.Until(deadline) > pause+longestWait)
 }

@@ -89,7 +89,7 @@ func (s *snapshot) answer(repo string) (keychain.Result, error) {
 		}
 	}
 	if len(result.Credentials) > 0 {
-		result.Incomplete = s.failure
+		result.Incomplete = s.unread
 		return result, nil
 	}
 	if failure != nil {

@@ -33,6 +33,7 @@ type snapshot struct {
 	files   []*authfile.File // of secrets
 	notes   []string
 	failure *keychain.Error // for an image that nothing matches
+	unread  *keychain.Error // the API server's failure to give a secret that might have matched
 	until   time.Time
 }
 
@@ -44,6 +45,7 @@ type secret struct {
 	usable  bool
 	note    string
 	failure *keychain.Error
+	fromAPI bool // the failure is the API server's
 }
 
 // read gets the ServiceAccount and all the secrets in parallel. Those that are
@@ -121,6 +123,9 @@ func (snap *snapshot) include(s *secret) {
 	if s.failure != nil {
 		snap.notes = append(snap.notes, s.failure.Message)
 		snap.failure = cause.MoreTelling(snap.failure, s.failure)
+		if s.fromAPI {
+			snap.unread = cause.MoreTelling(snap.unread, s.failure)
+		}
 		if keychain.Transient(s.failure) {
 			snap.until = time.Now().Add(time.Second) // no longer than the chain's shortest backoff
 		}
@@ -185,7 +190,7 @@ func (s *secret) failed(err error, resource, namespace string) bool {
 	case errors.Is(err, cluster.ErrForbidden):
 		s.note = s.source + " is forbidden: " + kube.Forbidden("get", resource, namespace)
 	case err != nil:
-		s.failure = kube.Failure("reading "+s.source, err)
+		s.failure, s.fromAPI = kube.Failure("reading "+s.source, err), true
 	}
 	return err != nil
 }

@@ -29,7 +29,7 @@ func Failure(doing string, err error) *keychain.Error {
 		return &e
 	}
 	fault := new(netfault.Progress).Classify(err)
-	e := &keychain.Error{Reason: keychain.ProviderUnavailable, Message: doing + " from the API server: " + fault.Text, Err: err}
+	e := &keychain.Error{Reason: keychain.ProviderUnavailable, Message: "the API server failed while " + doing + ": " + fault.Text, Err: err}
 	if fault.Kind == netfault.Timeout {
 		e.Reason = keychain.ProviderTimeout
 	}

@@ -30,6 +30,8 @@ type Transport struct {
 	Scopes []string
 	// Workload is the key of the workload that the call is for, or empty.
 	Workload string
+	// Sole means that no other credential will be tried, so a body need not be saved for one.
+	Sole bool
 
 	// What the call has learnt. Its next request starts from there.
 	cached      *method // the method that was taken from the cache, if any

@@ -20,7 +20,6 @@ import (
 )
 
 const (
-	maxTokenResponse = 1 << 20
 	defaultTokenLife = time.Minute // https://distribution.github.io/distribution/spec/auth/token/#token-response-fields
 	maxTokenLife     = 12 * time.Hour
 	clientID         = "ctxchain"
@@ -132,7 +131,7 @@ func (t *Transport) exchange(onBehalfOf *http.Request, m *method, form tokenForm
 	if err != nil || resp.StatusCode >= http.StatusMultipleChoices {
 		return nil, "", t.Explainer().Explain(resp, err)
 	}
-	body, failure := verdict.ReadBody(resp, maxTokenResponse, "the token response is larger than the limit of 1 MiB")
+	body, failure := verdict.Content(resp)
 	if failure != nil {
 		return nil, "", failure
 	}

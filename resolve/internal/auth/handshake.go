@@ -101,7 +101,7 @@ func (h *handshake) nextMethod() (m *method) {
 	return m
 }
 
-// enqueue adds the methods that are new, and that the credential can answer.
+// enqueue adds the methods that are new, and that the credential can answer. Bearer comes before Basic.
 func (h *handshake) enqueue(methods ...*method) {
 	for _, m := range methods {
 		tried := slices.ContainsFunc(h.failed, func(f failedTry) bool { return m.equal(f.method) && !f.deadToken })
@@ -109,6 +109,7 @@ func (h *handshake) enqueue(methods ...*method) {
 			h.queue = append(h.queue, m)
 		}
 	}
+	slices.SortStableFunc(h.queue, func(a, b *method) int { return cmp.Compare(b.kind, a.kind) })
 }
 
 func (h *handshake) releaseOthers() {
@@ -160,8 +161,14 @@ func (h *handshake) afterTokenFailure(m *method, failure *verdict.Failure) {
 	switch {
 	case h.req.Context().Err() != nil, failure.Err.RetryAfter > 0:
 		h.queue = nil
-	case m == h.cached && len(h.offered) == 0:
-		h.askAgain()
+	case len(h.queue) > 0 || slices.ContainsFunc(h.failed, func(f failedTry) bool { return f.resp != nil }):
+		if m == h.cached && len(h.offered) == 0 {
+			h.askAgain()
+		}
+	case replay.Repeatable(h.req) || h.Sole: // the repository has not been asked yet, and may want something else
+		h.enqueue(methodNone)
+	default:
+		h.askRoot()
 	}
 }
 

@@ -21,6 +21,7 @@ type method struct {
 	extraScopes    string // what the registry asked for besides our own scopes, separated by spaces
 }
 
+// A methodKind is a scheme of authentication. Of several that are offered, the later is tried first.
 type methodKind int
 
 const (

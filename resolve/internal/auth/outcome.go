@@ -3,6 +3,7 @@ package auth
 import (
 	"net/http"
 	"slices"
+	"strings"
 
 	"github.com/ctxchain/ctxchain/keychain"
 	"github.com/ctxchain/ctxchain/resolve/internal/replay"
@@ -32,12 +33,16 @@ func (h *handshake) weight(f failedTry) int {
 		return 0
 	case len(h.offered) > 0 && !slices.ContainsFunc(h.offered, f.method.equal): // the registry no longer wants it
 		return 1
-	case !f.verdict().Refused():
-		return 4
-	case f.method.kind == bearer:
-		return 3
 	}
-	return 2
+	switch v := f.verdict(); {
+	case v.Refused() && f.method.kind == bearer:
+		return 4
+	case v.Refused():
+		return 3
+	case f.failure != nil && v.Next == verdict.NextCredential && !v.Retry: // there is no working token endpoint at that realm
+		return 2
+	}
+	return 5
 }
 
 // mostTelling returns the outcome of a handshake in which no method worked.
@@ -48,8 +53,8 @@ func (h *handshake) mostTelling() (*http.Response, error) {
 			best = f
 		}
 	}
-	if first := h.failed[0]; h.rootIsStricter(first, best) {
-		best = first
+	if i := slices.IndexFunc(h.failed, func(f failedTry) bool { return f.method.kind == none }); i >= 0 && h.rootIsStricter(h.failed[i], best) {
+		best = h.failed[i]
 	}
 	h.method = best.method
 	if h.unusable != nil && best.resp != nil && (h.weight(best) == 0 || best.verdict().Refused()) {
@@ -64,11 +69,11 @@ func (h *handshake) mostTelling() (*http.Response, error) {
 // rootIsStricter reports whether only /v2/ has asked for a token, and anonymous
 // access gets none. Then the repository's own response stands, unless that is a
 // 404 that may hide the repository. After a HEAD, the GET that follows will tell.
-func (h *handshake) rootIsStricter(first, best failedTry) bool {
-	if first.method.kind != none || len(h.rootMethods) == 0 || !h.anonymous() || best.failure == nil || !best.failure.Refused() {
+func (h *handshake) rootIsStricter(bare, best failedTry) bool {
+	if len(h.rootMethods) == 0 || !h.anonymous() || best.failure == nil || best.failure.Retry || best.failure.Next != verdict.NextCredential {
 		return false
 	}
-	v := first.verdict()
+	v := bare.verdict()
 	return h.req.Method == http.MethodHead || v.Reason != keychain.NotFound || v.Next != verdict.NextCredential
 }
 
@@ -84,6 +89,9 @@ func (h *handshake) discardFailed(except *http.Response) {
 // redirected req to. It does so anonymously, since no credential follows a redirect.
 func (t *Transport) answerOtherHost(req *http.Request, resp *http.Response) (*http.Response, error) {
 	guest := t.asGuest()
+	if strings.HasSuffix(resp.Request.URL.Path, req.URL.Path) { // the repository has the same name there
+		guest.Scopes = t.Scopes
+	}
 	offered, unusable := guest.offeredBy(resp)
 	switch {
 	case len(offered) == 0 && unusable != nil:
@@ -93,7 +101,7 @@ func (t *Transport) answerOtherHost(req *http.Request, resp *http.Response) (*ht
 	}
 	token, failure := guest.requestToken(req, offered[0])
 	switch {
-	case failure != nil && failure.Refused():
+	case failure != nil && failure.Next == verdict.NextCredential && !failure.Retry:
 		return resp, nil
 	case failure != nil:
 		return nil, failure.Failure

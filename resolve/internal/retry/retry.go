@@ -3,6 +3,7 @@
 package retry
 
 import (
+	"context"
 	"errors"
 	"math/rand/v2"
 	"net/http"
@@ -16,12 +17,11 @@ import (
 // A Schedule is the least wait before each repeat of a request.
 type Schedule []time.Duration
 
-var (
-	// Quick suits a lookup, which its caller can repeat cheaply. It makes five tries, as containerd does.
-	Quick = Schedule{25 * time.Millisecond, 50 * time.Millisecond, 100 * time.Millisecond, 300 * time.Millisecond}
-	// Patient suits a pull or a push. It outlasts the 4.4s for which go-containerregistry retries.
-	Patient = Schedule{100 * time.Millisecond, 300 * time.Millisecond, time.Second, 1500 * time.Millisecond, 1600 * time.Millisecond}
-)
+// Patient outlasts what containerd does (five tries) and what go-containerregistry does (4.4s).
+var Patient = Schedule{50 * time.Millisecond, 150 * time.Millisecond, 300 * time.Millisecond, time.Second, 1500 * time.Millisecond, 1500 * time.Millisecond}
+
+// leastSpare is the time that a shortened wait must leave for the try after it.
+const leastSpare = 500 * time.Millisecond
 
 // A Transport sends the requests of one call, one after another, so it has no lock.
 type Transport struct {
@@ -41,25 +41,22 @@ type fault struct {
 
 // RoundTrip implements http.RoundTripper. If the fault lasts, it returns the last outcome.
 func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
-	resp, err := t.Next.RoundTrip(req)
-	for try := 0; verdict.Of(resp, err).Retry && safeToRepeat(req, resp, err); try++ {
+	resp, err := t.send(req)
+	for try := 0; verdict.Of(resp, err).Retry && safeToRepeat(req, err); try++ {
 		met, retryAfter := fault{host: req.URL.Host}, time.Duration(0)
 		if resp != nil {
 			met.status, retryAfter = resp.StatusCode, netfault.RetryAfter(resp.Header)
 		}
-		if try == len(t.Schedule) || met == t.outage {
+		wait, ok := t.wait(req.Context(), try, retryAfter)
+		if !ok || met == t.outage {
 			t.outage = met
 			break
 		}
-		wait := max(retryAfter, t.Schedule[try]+rand.N(t.Schedule[try]/4))
-		if deadline, ok := req.Context().Deadline(); ok && time.Until(deadline) <= wait {
-			break
-		}
-		if !sleep(req, wait) {
+		if !Sleep(req.Context(), wait) {
 			return nil, verdict.Interrupted(req.Context(), req)
 		}
-		again, againErr := t.Next.RoundTrip(req)
-		if req.Method == http.MethodPut && met.status != http.StatusTooManyRequests && uploadIsGone(again) {
+		again, againErr := t.send(req)
+		if req.Method == http.MethodPut && uploadIsGone(again) {
 			// The try that failed has taken effect, in part or in whole, so its fault is the cause.
 			verdict.Discard(again)
 			break
@@ -69,11 +66,38 @@ func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
 	return resp, err
 }
 
+// send also reads a manifest or a token, so that a response that is cut off is repeated too.
+func (t *Transport) send(req *http.Request) (*http.Response, error) {
+	resp, err := t.Next.RoundTrip(req)
+	if err != nil {
+		return nil, err
+	}
+	if err := verdict.Preload(resp); err != nil {
+		return nil, err
+	}
+	return resp, nil
+}
+
+// wait returns the pause before the next try, or false if there is no time for one.
+// Our own backoff takes half of the time that is left at most, so that a fault is
+// reported as what it is, and another credential or host can still be tried.
+func (t *Transport) wait(ctx context.Context, try int, retryAfter time.Duration) (time.Duration, bool) {
+	if try == len(t.Schedule) {
+		return 0, false
+	}
+	backoff := t.Schedule[try] + rand.N(t.Schedule[try]/10)
+	deadline, ok := ctx.Deadline()
+	if !ok {
+		return max(backoff, retryAfter), true
+	}
+	half := time.Until(deadline) / 2
+	return max(min(backoff, half), retryAfter), retryAfter < 2*half && half >= min(backoff, leastSpare)
+}
+
 // safeToRepeat is false for a chunk that the registry may have stored without acknowledging it.
-func safeToRepeat(req *http.Request, resp *http.Response, err error) bool {
+func safeToRepeat(req *http.Request, err error) bool {
 	lost, _ := errors.AsType[*verdict.NoResponse](err)
-	untouched := (lost != nil && lost.Fault.Unsent) || (resp != nil && resp.StatusCode == http.StatusTooManyRequests)
-	return replay.Possible(req) && (req.Method != http.MethodPatch || untouched)
+	return replay.Possible(req) && (req.Method != http.MethodPatch || (lost != nil && lost.Fault.Unsent))
 }
 
 func uploadIsGone(resp *http.Response) bool {
@@ -81,14 +105,14 @@ func uploadIsGone(resp *http.Response) bool {
 		resp.StatusCode == http.StatusRequestedRangeNotSatisfiable)
 }
 
-// sleep reports false if the request's context ends first.
-func sleep(req *http.Request, d time.Duration) bool {
+// Sleep reports false if ctx ends first.
+func Sleep(ctx context.Context, d time.Duration) bool {
 	timer := time.NewTimer(d)
 	defer timer.Stop()
 	select {
 	case <-timer.C:
 		return true
-	case <-req.Context().Done():
+	case <-ctx.Done():
 		return false
 	}
 }

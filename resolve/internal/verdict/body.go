@@ -13,8 +13,12 @@ import (
 	"github.com/ctxchain/ctxchain/internal/netfault"
 )
 
-// maxErrorBody is how much of a failed response is read.
-const maxErrorBody = 64 << 10
+const (
+	maxManifest      = 4 << 20
+	maxTokenResponse = 1 << 20
+	// maxErrorBody is how much of a failed response is read.
+	maxErrorBody = 64 << 10
+)
 
 // An errorBody is the body of a failed response, read into memory, with what the
 // server says in it. None of its texts is cleaned.
@@ -72,21 +76,52 @@ func Discard(resp *http.Response) {
 	_ = resp.Body.Close()
 }
 
-// ReadBody reads and closes a successful response. If the body has more than
-// limit bytes, the failure has the message tooLarge.
-func ReadBody(resp *http.Response, limit int64, tooLarge string) ([]byte, *Failure) {
+// A loadedBody is the body of a successful response, read into memory.
+type loadedBody struct {
+	*bytes.Reader
+	data []byte
+}
+
+func (*loadedBody) Close() error { return nil }
+
+// Preload reads a manifest or a token response into memory, within its limit. It
+// leaves any other response as it is. After an error, resp is closed.
+func Preload(resp *http.Response) error {
+	req := resp.Request
+	if resp.StatusCode >= http.StatusMultipleChoices || req.Method == http.MethodHead {
+		return nil
+	}
+	limit, tooLarge := int64(maxManifest), "the manifest is larger than the limit of 4 MiB"
+	if IsForToken(req) {
+		limit, tooLarge = maxTokenResponse, "the token response is larger than the limit of 1 MiB"
+	} else if !ReadsManifest(req) {
+		return nil
+	}
 	defer resp.Body.Close()
 	if resp.ContentLength > limit {
-		return nil, Malformed(tooLarge)
+		return Malformed(tooLarge)
 	}
 	data, err := io.ReadAll(io.LimitReader(resp.Body, limit+1))
-	switch ctx := resp.Request.Context(); {
-	case err != nil && ctx.Err() != nil:
-		return nil, Interrupted(ctx, resp.Request)
+	switch {
 	case err != nil:
-		return nil, Malformed("the response of " + string(partyOf(resp.Request)) + " was cut off")
+		return NewNoResponse(req, new(netfault.Progress), err)
 	case int64(len(data)) > limit:
-		return nil, Malformed(tooLarge)
+		return Malformed(tooLarge)
 	}
-	return data, nil
+	resp.Body = &loadedBody{bytes.NewReader(data), data}
+	return nil
+}
+
+// Content returns the body of a successful GET for a manifest, or of a token response.
+func Content(resp *http.Response) ([]byte, *Failure) {
+	if _, loaded := resp.Body.(*loadedBody); !loaded {
+		if err := Preload(resp); err != nil {
+			return nil, Explainer{}.Explain(nil, err)
+		}
+	}
+	body, loaded := resp.Body.(*loadedBody)
+	if !loaded {
+		return nil, Malformed("the response has no content")
+	}
+	return body.data, nil
 }

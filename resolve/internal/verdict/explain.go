@@ -78,7 +78,7 @@ func (x Explainer) Explain(resp *http.Response, err error) *Failure {
 		f.Err.Hint = tlsHint(netfault.ClientCertificate)
 	case status == http.StatusProxyAuthRequired, body.isPage && f.Reason == keychain.Blocked:
 		f.Err.Hint = proxyHint
-	case from == redirectTarget && f.Reason == keychain.Blocked && isRefusal(resp, body):
+	case from == redirectTarget && f.Reason == keychain.Blocked && (isRefusal(resp, body) || hidesFromGuests(resp, body)):
 		f.Err.Message, f.Err.Hint = f.Err.Message+", and no credential follows a redirect", "name the image by that host"
 		f.Summary = f.Err.Message
 	}

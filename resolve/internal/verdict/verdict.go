@@ -71,9 +71,9 @@ func Of(resp *http.Response, err error) Verdict {
 		v.Reason = keychain.Blocked
 	case isRefusal(resp, body) && from != redirectTarget:
 		v.Reason = keychain.Unauthorized
-	case status == http.StatusForbidden && from == redirectTarget && !ReadsManifest(req): // a signed URL that has expired
+	case status == http.StatusForbidden && from == redirectTarget && !ReadsManifest(req) && !isDenial(body): // a signed URL that has expired
 		v.Reason, v.Next = keychain.RegistryUnavailable, NextHost
-	case isRefusal(resp, body): // it wants the credential, which we keep from it
+	case isRefusal(resp, body), from == redirectTarget && hidesFromGuests(resp, body): // it wants the credential, which we keep from it
 		v.Reason = keychain.Blocked
 	case from == tokenEndpoint:
 		v.Reason = keychain.RegistryUnavailable
@@ -127,7 +127,7 @@ func isRefusal(resp *http.Response, body *errorBody) bool {
 	switch req := resp.Request; {
 	case resp.StatusCode != http.StatusBadRequest:
 		return resp.StatusCode == http.StatusUnauthorized || resp.StatusCode == http.StatusForbidden
-	case body.code == string(transport.DeniedErrorCode), body.code == string(transport.UnauthorizedErrorCode):
+	case isDenial(body):
 		return true
 	case IsForToken(req): // https://www.rfc-editor.org/rfc/rfc6749#section-5.2
 		return req.Method == http.MethodPost || body.explains()
@@ -135,6 +135,11 @@ func isRefusal(resp *http.Response, body *errorBody) bool {
 	// ECR gives a bare 400 for a token that has expired, or is from another region.
 	_, isECR := cloudhost.ECR(regname.Host(resp.Request.URL.Host))
 	return isECR && body.code == ""
+}
+
+// isDenial reports whether the body has one of a registry's codes for a refusal.
+func isDenial(body *errorBody) bool {
+	return body.code == string(transport.DeniedErrorCode) || body.code == string(transport.UnauthorizedErrorCode)
 }
 
 // isPolicy recognises a rule of the registry, a proxy or a web filter.
@@ -155,6 +160,13 @@ func isPolicy(resp *http.Response, body *errorBody) bool {
 func mayHide(resp *http.Response, body *errorBody) bool {
 	namesWhatIsMissing := strings.HasSuffix(body.code, "_UNKNOWN") && body.code != string(transport.NameUnknownErrorCode)
 	return !namesWhatIsMissing && !ReadsBlob(resp.Request) && regname.Host(beforeRedirects(resp.Request).URL.Host) != regname.Hub
+}
+
+// hidesFromGuests recognises the 404 of a registry that we were redirected to, and could not log in to.
+func hidesFromGuests(resp *http.Response, body *errorBody) bool {
+	challenged := resp.Request.Header.Get("Authorization") != ""
+	withheld := beforeRedirects(resp.Request).Header.Get("Authorization") != "" && body.code == string(transport.NameUnknownErrorCode)
+	return resp.StatusCode == http.StatusNotFound && mayHide(resp, body) && (challenged || withheld)
 }
 
 // isAboutContent reports whether the registry finds fault with a name, or with what was uploaded.
