@@ -1,0 +1,158 @@
+package route
+
+import (
+	"cmp"
+	"regexp"
+	"slices"
+)
+
+// A Layer holds the rules of one format. At most one of them applies to an image.
+type Layer struct {
+	// Rules are matched by longest prefix.
+	Rules Index[*Rule]
+	// Default applies if no prefix matches. It may be nil.
+	Default *Rule
+}
+
+// A Rule says where the repositories under one prefix are found.
+type Rule struct {
+	// Source names the file, for errors.
+	Source string
+	// Targets are asked in order. The registry itself is asked only if it is among them.
+	Targets []Target
+	// Blocked forbids contacting any name to which this rule applies.
+	Blocked bool
+	// CatchAll marks a rule that was not written for this registry in particular.
+	CatchAll bool
+	// AnyPort makes a prefix without a port match on every port. The image's
+	// port then follows each target's host, as it does in registries.conf.
+	AnyPort bool
+}
+
+// A Target is one of a rule's hosts, before it is applied to an image.
+type Target struct {
+	// Host is the host[:port] to contact, as regname.Host spells it, except that
+	// it keeps port 443 for plain HTTP. If it is empty, the target is the image's
+	// own registry and repository, and Root, Path and Rewrites are unused.
+	Host string
+	// Root is the path of the API root.
+	Root string
+	// Path takes the place of the prefix's path in the repository.
+	Path string
+	// Rewrites are tried in order, and the first that changes the repository is used.
+	Rewrites []Rewrite
+	// Namespace is a fixed value for ns.
+	Namespace string
+	// NameRegistry sends the image's registry as ns, unless Host is that registry.
+	NameRegistry bool
+	// Serves lists what the target may be asked for. Pushes counts only if
+	// the target is the image's own registry.
+	Serves Purposes
+	// Settings may be nil.
+	Settings *Settings
+}
+
+// A Rewrite replaces each match of Pattern in a repository, as Regexp.ReplaceAllString does.
+type Rewrite struct {
+	Pattern     *regexp.Regexp
+	Replacement string
+}
+
+// An applied is a rule together with the way that it matched an image.
+type applied struct {
+	*Rule
+	match
+}
+
+func (l *Layer) find(host, repository string) applied {
+	found := applied{l.Default, match{rest: repository}}
+	l.Rules.each(host, repository, func(rule *Rule, m match) bool {
+		if m.otherPort() && !rule.AnyPort {
+			return true
+		}
+		if !rule.AnyPort {
+			m.port = ""
+		}
+		found = applied{rule, m}
+		return false
+	})
+	return found
+}
+
+// blocks reports whether any of the layer's rules is blocked.
+func (l *Layer) blocks() bool {
+	for rule := range l.Rules.values {
+		if rule.Blocked {
+			return true
+		}
+	}
+	return l.Default != nil && l.Default.Blocked
+}
+
+// rank orders the rules of different layers. The highest decides which hosts are asked.
+func (r *Rule) rank() int {
+	const onlyTheRegistry, catchAll, named = 1, 2, 3
+	switch {
+	case !slices.ContainsFunc(r.Targets, func(t Target) bool { return t.Host != "" }):
+		return onlyTheRegistry
+	case r.CatchAll:
+		return catchAll
+	default:
+		return named
+	}
+}
+
+// own returns the target through which the rule reaches the registry itself,
+// or nil. If there are several, it prefers the first that takes pushes.
+func (r *Rule) own(registry string) *Target {
+	var first *Target
+	for i := range r.Targets {
+		target := &r.Targets[i]
+		if target.Host != "" && registryAt(target.Host) != registry {
+			continue
+		}
+		if target.Serves.has(Direct) {
+			return target
+		}
+		first = cmp.Or(first, target)
+	}
+	return first
+}
+
+// endpoint applies a target that has a Host to an image.
+func (a applied) endpoint(target *Target, registry, repository string) (Endpoint, error) {
+	e := Endpoint{
+		Host:       target.Host + a.port,
+		Root:       target.Root,
+		Repository: target.rename(a.rest),
+		Namespace:  target.Namespace,
+		Settings:   target.Settings,
+	}
+	if _, ownPort := cutPort(target.Host); a.port != "" && (ownPort != "" || target.Path != "") {
+		// The image's port would land after another port, or inside the repository.
+		result := fullName(target.Host, target.Path) + a.port + "/" + a.rest
+		return Endpoint{}, &RewriteError{Name: fullName(registry, repository), Result: result, Source: a.Source}
+	}
+	if e.Repository != repository && !ValidRepository(e.Repository) {
+		return Endpoint{}, &RewriteError{Name: fullName(registry, repository), Result: e.Host + "/" + e.Repository, Source: a.Source}
+	}
+	e.Mirror = registryAt(e.Host) != registry
+	if e.Mirror && target.NameRegistry {
+		e.Namespace = Written(registry)
+	}
+	e.Repository = Library(e.Host, e.Repository)
+	return e, nil
+}
+
+// rename returns the target's name for what is left of a repository below the rule's prefix.
+func (t *Target) rename(rest string) string {
+	if t.Path != "" && rest != "" {
+		return t.Path + "/" + rest
+	}
+	for _, rewrite := range t.Rewrites {
+		if renamed := rewrite.Pattern.ReplaceAllString(rest, rewrite.Replacement); renamed != rest {
+			return renamed
+		}
+	}
+	return t.Path + rest
+}
