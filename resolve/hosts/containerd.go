@@ -1,0 +1,303 @@
+package hosts
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"net/http"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/pelletier/go-toml/v2/unstable"
+
+	"github.com/ctxchain/ctxchain/resolve/internal/route"
+)
+
+const (
+	hostsFileName  = "hosts.toml"
+	defaultDirName = "_default"
+)
+
+// A hostsFile is a hosts.toml. The keys at its top describe the last host.
+type hostsFile struct {
+	hostTable
+	Server string               `toml:"server"`
+	Hosts  map[string]hostTable `toml:"host"`
+}
+
+// A hostTable describes one host in a hosts.toml. The values of type any may be
+// a string or a list, which the TOML library can decode into no other type.
+type hostTable struct {
+	Capabilities []string       `toml:"capabilities"`
+	CA           any            `toml:"ca"`
+	Client       any            `toml:"client"`
+	SkipVerify   *bool          `toml:"skip_verify"`
+	Header       map[string]any `toml:"header"`
+	OverridePath bool           `toml:"override_path"`
+	DialTimeout  string         `toml:"dial_timeout"`
+}
+
+// loadContainerd reads the directories of containerd's config_path. The first
+// that has a registry's directory, or _default, is the only one that counts for it.
+func loadContainerd(spec *route.Spec, roots []string) error {
+	var layer route.Layer
+	for _, root := range roots {
+		if root == "" {
+			continue
+		}
+		dirs, files, err := listDir(root)
+		switch {
+		case err != nil:
+			return err
+		case layer.Default != nil:
+			continue
+		case dirs == nil && slices.Contains(files, hostsFileName):
+			return fmt.Errorf("%s: %s must be in a directory below this one, named for its registry or %s", root, hostsFileName, defaultDirName)
+		}
+		for _, dir := range hostDirs(dirs) {
+			prefix := route.Prefix{Host: dir.host}
+			if layer.Rules.Get(prefix) != nil {
+				continue
+			}
+			rule, err := readHostDir(filepath.Join(root, dir.name))
+			if err != nil {
+				return err
+			}
+			layer.Rules.Set(prefix, rule)
+		}
+		if slices.Contains(dirs, defaultDirName) {
+			if layer.Default, err = readDefaultDir(filepath.Join(root, defaultDirName)); err != nil {
+				return err
+			}
+		}
+	}
+	spec.Files = append(spec.Files, layer)
+	return nil
+}
+
+// readDefaultDir is readHostDir for the catch-all, whose identity may go only to the hosts that it names.
+func readDefaultDir(dir string) (*route.Rule, error) {
+	rule, err := readHostDir(dir)
+	if err != nil {
+		return nil, err
+	}
+	rule.CatchAll = true
+	if last := &rule.Targets[len(rule.Targets)-1]; last.Host == "" && last.Settings != nil {
+		last.Settings = last.Settings.WithoutIdentity()
+	}
+	return rule, nil
+}
+
+// readHostDir reads a registry's hosts.toml, or its certificates if that file is missing or empty.
+func readHostDir(dir string) (*route.Rule, error) {
+	path := filepath.Join(dir, hostsFileName)
+	data, err := readFile(path)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, err
+	}
+	if len(data) == 0 {
+		settings, err := readCertDir(dir, containerdCerts)
+		return &route.Rule{Source: dir, Targets: []route.Target{{Serves: route.Everything, Settings: settings}}}, err
+	}
+	targets, err := parseHostsFile(data, dir)
+	return &route.Rule{Source: path, Targets: targets}, inFile(path, err)
+}
+
+func parseHostsFile(data []byte, dir string) ([]route.Target, error) {
+	var file hostsFile
+	if err := decodeTOML(data, &file); err != nil {
+		return nil, err
+	}
+	var targets []route.Target
+	for _, url := range hostOrder(data) {
+		addr, err := parseAddress(url)
+		if err != nil {
+			return nil, fmt.Errorf("host.%s: %w", quoteKey(url), err)
+		}
+		target, err := file.Hosts[url].target(addr, dir)
+		if err != nil {
+			return nil, fmt.Errorf("host.%s.%w", quoteKey(url), err)
+		}
+		targets = append(targets, target)
+	}
+	var server address
+	if file.Server != "" {
+		var err error
+		if server, err = parseAddress(file.Server); err != nil {
+			return nil, fmt.Errorf("server: %w", err)
+		}
+	}
+	last, err := file.target(server, dir)
+	return append(targets, last), err
+}
+
+// hostOrder returns the keys of the [host."..."] tables in the order of the
+// file, which a decoded map has lost. As in containerd, a host counts only if a
+// table header names it.
+func hostOrder(data []byte) []string {
+	var urls []string
+	seen := map[string]bool{}
+	var parser unstable.Parser
+	for parser.Reset(data); parser.NextExpression(); {
+		expression := parser.Expression()
+		if expression.Kind != unstable.Table {
+			continue
+		}
+		key := expression.Key()
+		if !key.Next() || string(key.Node().Data) != "host" || !key.Next() {
+			continue
+		}
+		if url := string(key.Node().Data); !seen[url] {
+			seen[url] = true
+			urls = append(urls, url)
+		}
+	}
+	return urls
+}
+
+// target returns the table as the target at addr. The zero address is the
+// image's own registry. Each error begins with the key that is wrong.
+func (t hostTable) target(addr address, dir string) (route.Target, error) {
+	serves, err := parseCapabilities(t.Capabilities)
+	if err != nil {
+		return route.Target{}, err
+	}
+	settings, err := t.settings(dir)
+	if err != nil {
+		return route.Target{}, err
+	}
+	if addr.host == "" { // Without a server, containerd ignores the capabilities at the top.
+		return route.Target{Serves: route.Everything, Settings: settings}, nil
+	}
+	settings.Scheme = addr.containerdScheme(t.CA != nil || settings.ClientCertificate != nil || t.SkipVerify != nil)
+	root := addr.root()
+	if t.OverridePath {
+		root = addr.path
+	}
+	return route.Target{Host: addr.host, Root: root, NameRegistry: true, Serves: serves, Settings: settings}, nil
+}
+
+func parseCapabilities(words []string) (route.Purposes, error) {
+	if len(words) == 0 {
+		return route.Everything, nil
+	}
+	var serves route.Purposes
+	for i, word := range words {
+		switch strings.ToLower(word) {
+		case "pull":
+			serves |= route.Digests | route.Blobs
+		case "resolve":
+			serves |= route.Tags
+		case "push":
+			serves |= route.Pushes
+		case "referrers":
+		default:
+			return 0, fmt.Errorf("capabilities[%d]: not pull, resolve, push or referrers", i)
+		}
+	}
+	if serves&route.Digests == 0 { // A tag needs pull as well as resolve.
+		serves &^= route.Tags
+	}
+	return serves, nil
+}
+
+func (t hostTable) settings(dir string) (*route.Settings, error) {
+	settings := &route.Settings{SkipVerify: t.SkipVerify != nil && *t.SkipVerify}
+	caFiles, ok := stringList(t.CA)
+	if !ok || slices.Contains(caFiles, "") {
+		return nil, errors.New("ca: not a path or a list of paths")
+	}
+	for _, file := range caFiles {
+		if err := trustFile(settings, relativeTo(dir, file)); err != nil {
+			return nil, fmt.Errorf("ca: %w", err)
+		}
+	}
+	pairs, err := loadClients(t.Client, dir)
+	if err != nil {
+		return nil, fmt.Errorf("client: %w", err)
+	}
+	settings.ClientCertificate = clientCertificate(pairs...)
+	if settings.Header, err = parseHeader(t.Header); err != nil {
+		return nil, fmt.Errorf("header: %w", err)
+	}
+	if t.DialTimeout != "" {
+		if settings.DialTimeout, err = time.ParseDuration(t.DialTimeout); err != nil || settings.DialTimeout < 0 {
+			return nil, errors.New(`dial_timeout: not a duration such as "5s"`)
+		}
+	}
+	return settings, nil
+}
+
+// loadClients reads the value of client: a file that holds both certificate and
+// key, or a list of such files and of [certificate, key] pairs.
+func loadClients(value any, dir string) ([]*keyPair, error) {
+	var pairs []*keyPair
+	for _, item := range list(value) {
+		files, ok := stringList(item)
+		if _, single := item.(string); single {
+			files = append(files, "")
+		}
+		if !ok || len(files) != 2 || files[0] == "" {
+			return nil, errors.New("not a path, a list of paths or a list of [certificate, key] pairs")
+		}
+		pair, err := loadKeyPair(relativeTo(dir, files[0]), relativeTo(dir, files[1]))
+		if _, single := item.(string); single && errors.Is(err, errNotPair) {
+			return nil, fmt.Errorf(`%w; for a key in a file of its own, write [["certificate", "key"]]`, err)
+		}
+		if err != nil {
+			return nil, err
+		}
+		pairs = append(pairs, pair)
+	}
+	return pairs, nil
+}
+
+// parseHeader does not name a bad header, since a secret may have slipped into its name.
+func parseHeader(table map[string]any) (http.Header, error) {
+	if len(table) == 0 {
+		return nil, nil
+	}
+	const nameCharacters = "!#$%&'*+-.^_`|~0123456789abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
+	isControl := func(r rune) bool { return (r < ' ' && r != '\t') || r == 0x7f }
+	header := http.Header{}
+	for _, name := range slices.Sorted(maps.Keys(table)) {
+		if name == "" || strings.Trim(name, nameCharacters) != "" {
+			return nil, errors.New("a key is not a valid header name")
+		}
+		values, ok := stringList(table[name])
+		if !ok {
+			return nil, fmt.Errorf("%s: not a string or a list of strings", quoteKey(name))
+		}
+		for _, value := range values {
+			if strings.ContainsFunc(value, isControl) {
+				return nil, fmt.Errorf("%s: has a line break or another control character", quoteKey(name))
+			}
+			header.Add(name, value)
+		}
+	}
+	return header, nil
+}
+
+// list returns the items of a decoded TOML array, or else the value alone if there is one.
+func list(value any) []any {
+	if items, ok := value.([]any); ok || value == nil {
+		return items
+	}
+	return []any{value}
+}
+
+// stringList is list for a value that must be a string or an array of strings.
+func stringList(value any) ([]string, bool) {
+	var texts []string
+	for _, item := range list(value) {
+		text, ok := item.(string)
+		if !ok {
+			return nil, false
+		}
+		texts = append(texts, text)
+	}
+	return texts, true
+}

@@ -1,0 +1,135 @@
+package hosts
+
+import (
+	"errors"
+	"net/netip"
+	"net/url"
+	"path"
+	"strconv"
+	"strings"
+
+	"github.com/ctxchain/ctxchain/internal/regname"
+	"github.com/ctxchain/ctxchain/internal/scrub"
+	"github.com/ctxchain/ctxchain/resolve/internal/route"
+)
+
+// No error in this file quotes its input, in which there may be a password.
+var (
+	errNotURL   = errors.New("not an http or https URL with a valid host")
+	errNotName  = errors.New("not of the form host[:port][/path], with the path in lower case")
+	errScheme   = errors.New("has a URL scheme; write host[:port][/path]")
+	errWildcard = errors.New("a wildcard must be of the form *.example.com, with no port or path")
+	errURLExtra = errors.New("the URL may have no user, query or fragment")
+)
+
+// validHost reports whether s is a host name or an IP address, with or without a port.
+func validHost(s string) bool {
+	name := s
+	if i := strings.LastIndexByte(s, ':'); i >= 0 && !strings.HasSuffix(s, "]") {
+		if _, err := strconv.ParseUint(s[i+1:], 10, 16); err != nil {
+			return false
+		}
+		name = s[:i]
+	}
+	if inner, ok := strings.CutPrefix(name, "["); ok {
+		inner, closed := strings.CutSuffix(inner, "]")
+		addr, err := netip.ParseAddr(inner)
+		return closed && err == nil && addr.Is6() && addr.Zone() == ""
+	}
+	return name != "" && name[0] != '.' && strings.Trim(regname.Lower(name), "abcdefghijklmnopqrstuvwxyz0123456789.-_") == ""
+}
+
+// parseName parses "host[:port][/path]".
+func parseName(s string) (route.Prefix, error) {
+	if strings.Contains(s, "://") {
+		return route.Prefix{}, errScheme
+	}
+	host, repository, hasPath := strings.Cut(strings.TrimRight(s, "/"), "/")
+	if !validHost(host) || (hasPath && !route.ValidRepository(repository)) {
+		return route.Prefix{}, errNotName
+	}
+	return route.Prefix{Host: regname.Host(host), Path: repository}, nil
+}
+
+// parsePrefix parses what parseName does, or "*.domain".
+func parsePrefix(s string) (route.Prefix, error) {
+	domain, wildcard := strings.CutPrefix(strings.TrimRight(s, "/"), "*.")
+	if !wildcard {
+		return parseName(s)
+	}
+	if strings.Contains(domain, ":") || !validHost(domain) {
+		return route.Prefix{}, errWildcard
+	}
+	return route.Prefix{Host: "*." + regname.Lower(domain)}, nil
+}
+
+// usualSpelling reports whether written is how runtimes spell its host. They
+// match names exactly, while here "docker.io" and "index.docker.io", or "host"
+// and "host:443", are one registry. If a file has both, the usual one wins.
+func usualSpelling(written string) bool {
+	host, _, _ := strings.Cut(written, "/")
+	return host == route.Written(regname.Host(host))
+}
+
+// An address is the URL of a registry or a mirror, taken apart.
+type address struct {
+	scheme route.Scheme // It is SchemeDefault if the URL had none.
+	host   string
+	path   string // It is clean and escaped, and has no final slash.
+	extras bool   // The URL had a user, a query or a fragment, which are not kept.
+}
+
+func parseAddress(s string) (address, error) {
+	if !strings.Contains(s, "://") {
+		s = "//" + s
+	}
+	u, err := url.Parse(s)
+	if err != nil || !validHost(u.Host) {
+		return address{}, errNotURL
+	}
+	a := address{
+		host:   regname.Host(u.Host),
+		path:   strings.TrimSuffix(path.Clean("/"+u.EscapedPath()), "/"),
+		extras: u.User != nil || u.RawQuery != "" || u.Fragment != "",
+	}
+	switch u.Scheme {
+	case "":
+	case "https":
+		a.scheme = route.HTTPSOnly
+	case "http":
+		a.scheme = route.HTTPOnly
+		if u.Port() == "443" { // Without its port, this host would mean port 80.
+			a.host = regname.Lower(u.Host)
+		}
+	default:
+		return address{}, errNotURL
+	}
+	return a, nil
+}
+
+// root returns the path with "/v2" added, unless it ends so already.
+func (a address) root() string {
+	return strings.TrimSuffix(a.path, route.DefaultRoot) + route.DefaultRoot
+}
+
+// containerdScheme returns the scheme that containerd uses for the address.
+// It takes TLS settings on an http URL as a sign that TLS should be tried first.
+func (a address) containerdScheme(hasTLSSettings bool) route.Scheme {
+	switch {
+	case a.scheme != route.HTTPOnly:
+		return route.HTTPSOnly
+	case hasTLSSettings && !strings.HasSuffix(a.host, ":80"):
+		return route.HTTPSThenHTTP
+	default:
+		return route.HTTPOnly
+	}
+}
+
+// quoteKey quotes a key that is a host or a URL, without any login or query in it.
+func quoteKey(key string) string {
+	key = scrub.Name(key)
+	if i := strings.IndexAny(key, "?#"); i >= 0 {
+		key = key[:i]
+	}
+	return strconv.Quote(key)
+}

@@ -1,0 +1,333 @@
+package hosts
+
+import (
+	"cmp"
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"maps"
+	"net/netip"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/google/go-containerregistry/pkg/authn"
+	"go.yaml.in/yaml/v2"
+
+	"github.com/ctxchain/ctxchain/internal/regname"
+	"github.com/ctxchain/ctxchain/internal/scrub"
+	"github.com/ctxchain/ctxchain/resolve/internal/route"
+)
+
+const (
+	// anyHost is the key of a catch-all in registries.yaml.
+	anyHost = "*"
+	// hubAPIHost is the host at which containerd contacts Docker Hub.
+	hubAPIHost = "registry-1.docker.io"
+)
+
+// A yamlFile is a registries.yaml. Mirrors are keyed by the image's registry,
+// and Configs by the host that is contacted.
+type yamlFile struct {
+	Mirrors map[string]yamlMirror `yaml:"mirrors"`
+	Configs map[string]yamlConfig `yaml:"configs"`
+}
+
+// A yamlMirror is an entry under mirrors.
+type yamlMirror struct {
+	Endpoints []string          `yaml:"endpoint"`
+	Rewrites  map[string]string `yaml:"rewrite"`
+}
+
+// A yamlConfig is an entry under configs.
+type yamlConfig struct {
+	Auth *yamlAuth `yaml:"auth"`
+	TLS  *yamlTLS  `yaml:"tls"`
+}
+
+// A yamlAuth is a host's login, in one of three forms.
+type yamlAuth struct {
+	Username      string `yaml:"username"`
+	Password      string `yaml:"password"`
+	Auth          string `yaml:"auth"`
+	IdentityToken string `yaml:"identity_token"`
+}
+
+// A yamlTLS holds a host's TLS settings.
+type yamlTLS struct {
+	CAFile     string `yaml:"ca_file"`
+	CertFile   string `yaml:"cert_file"`
+	KeyFile    string `yaml:"key_file"`
+	SkipVerify bool   `yaml:"insecure_skip_verify"`
+}
+
+// A yamlReader turns a yamlFile into rules. One goroutine uses it.
+type yamlReader struct {
+	yamlFile
+	path string
+	// mirrorKeys and configKeys give the file's key for each host, and for anyHost.
+	mirrorKeys, configKeys map[string]string
+	// shared is configs."*", and sharedTrust is that without its identity. Both may be nil.
+	shared, sharedTrust *route.Settings
+}
+
+// loadRegistriesYAML reads the registries.yaml of k3s or RKE2.
+func loadRegistriesYAML(spec *route.Spec, path string) error {
+	if path == "" {
+		return nil
+	}
+	data, err := readFile(path)
+	if err != nil {
+		return err
+	}
+	return inFile(path, parseRegistriesYAML(spec, data, path))
+}
+
+func parseRegistriesYAML(spec *route.Spec, data []byte, path string) error {
+	r := yamlReader{path: path}
+	// The text is decoded straight into strings, as in k3s. Converting it to
+	// JSON first would take a password such as 012345 or "no" for another type.
+	if err := yaml.Unmarshal(data, &r.yamlFile); err != nil {
+		return yamlError(err)
+	}
+	r.mirrorKeys, r.configKeys = keysByHost(r.Mirrors), keysByHost(r.Configs)
+	if _, ok := r.Configs[hubAPIHost]; ok { // For Docker Hub, k3s looks under this name first.
+		r.configKeys[regname.Hub] = hubAPIHost
+	}
+	if err := r.addConfigs(spec); err != nil {
+		return err
+	}
+	return r.addMirrors(spec)
+}
+
+// yamlError keeps only the line of the parser's error, which may quote a password.
+func yamlError(err error) error {
+	problem := "invalid YAML"
+	if _, ok := errors.AsType[*yaml.TypeError](err); ok {
+		problem = "a value has the wrong type"
+	}
+	message := err.Error()
+	if line := regexp.MustCompile(`^yaml:(?: unmarshal errors:)?\s+(line \d+):`).FindStringSubmatch(message); line != nil {
+		return fmt.Errorf("%s: %s", line[1], problem)
+	}
+	if strings.Contains(message, "unknown anchor") {
+		return errors.New("invalid YAML: an alias has no anchor; put quotes round a value that begins with *")
+	}
+	return errors.New(problem + `; check the first line, and that "*" is in quotes`)
+}
+
+// keysByHost maps each host to its key in entries. It leaves out keys that no host can match, as k3s never uses them.
+func keysByHost[T yamlMirror | yamlConfig](entries map[string]T) map[string]string {
+	keys := map[string]string{}
+	for _, key := range slices.Sorted(maps.Keys(entries)) {
+		if key != anyHost && !validHost(key) {
+			continue
+		}
+		if host := regname.Host(key); keys[host] == "" || usualSpelling(key) {
+			keys[host] = key
+		}
+	}
+	return keys
+}
+
+func (r *yamlReader) addConfigs(spec *route.Spec) error {
+	for _, host := range slices.Sorted(maps.Keys(r.configKeys)) {
+		key := r.configKeys[host]
+		settings, err := r.settings(key)
+		switch {
+		case err != nil:
+			return fmt.Errorf("configs.%s.%w", quoteKey(key), err)
+		case settings == nil:
+		case host == anyHost:
+			r.shared, r.sharedTrust = settings, settings.WithoutIdentity()
+		default:
+			spec.AddHost(host, settings)
+		}
+	}
+	return nil
+}
+
+// settings returns an entry of configs, or nil if it is empty. Each error begins with the key that is wrong.
+func (r *yamlReader) settings(key string) (*route.Settings, error) {
+	config := r.Configs[key]
+	if config == (yamlConfig{}) {
+		return nil, nil
+	}
+	settings := new(route.Settings)
+	if config.Auth != nil {
+		var err error
+		if settings.Login, err = config.Auth.login(); err != nil {
+			return nil, err
+		}
+		if settings.Login != nil {
+			settings.LoginSource = fmt.Sprintf("%s (%s)", r.path, key)
+		}
+	}
+	if config.TLS == nil {
+		return settings, nil
+	}
+	tls, dir := config.TLS, filepath.Dir(r.path)
+	settings.SkipVerify = tls.SkipVerify
+	if tls.CAFile != "" {
+		if err := trustFile(settings, relativeTo(dir, tls.CAFile)); err != nil {
+			return nil, fmt.Errorf("tls.ca_file: %w", err)
+		}
+	}
+	if (tls.CertFile == "") != (tls.KeyFile == "") {
+		return nil, errors.New("tls: cert_file and key_file must be set together")
+	}
+	if tls.CertFile != "" {
+		pair, err := loadKeyPair(relativeTo(dir, tls.CertFile), relativeTo(dir, tls.KeyFile))
+		if err != nil {
+			return nil, fmt.Errorf("tls.cert_file: %w", err)
+		}
+		settings.ClientCertificate = clientCertificate(pair)
+	}
+	return settings, nil
+}
+
+// login picks among the three forms in containerd's order. It returns nil if none is set.
+func (a *yamlAuth) login() (*authn.AuthConfig, error) {
+	switch {
+	case a.Username != "":
+		return &authn.AuthConfig{Username: a.Username, Password: a.Password}, nil
+	case a.IdentityToken != "":
+		return &authn.AuthConfig{IdentityToken: a.IdentityToken}, nil
+	case a.Auth == "":
+		return nil, nil
+	}
+	decoded, err := base64.StdEncoding.DecodeString(a.Auth)
+	username, password, ok := strings.Cut(string(decoded), ":")
+	if err != nil || !ok {
+		return nil, errors.New("auth.auth: not the base64 of username:password")
+	}
+	return &authn.AuthConfig{Username: username, Password: password}, nil
+}
+
+// addMirrors makes a rule for each registry that the file has under mirrors or under configs.
+func (r *yamlReader) addMirrors(spec *route.Spec) error {
+	var layer route.Layer
+	anyMirrors, err := r.mirrors(anyHost)
+	if err != nil {
+		return err
+	}
+	if anyMirrors != nil || r.shared != nil {
+		layer.Default = r.rule(anyHost, anyMirrors)
+		layer.Default.CatchAll = true
+	}
+	named := maps.Clone(r.mirrorKeys)
+	maps.Copy(named, r.configKeys)
+	delete(named, anyHost)
+	for _, host := range slices.Sorted(maps.Keys(named)) {
+		mirrors, err := r.mirrors(host)
+		if err != nil {
+			return err
+		}
+		rule := r.rule(host, mirrors)
+		// A registry with no mirror and no settings gets no directory from k3s, so the catch-all still applies.
+		if mirrors == nil && r.config(host) == (yamlConfig{}) {
+			rule = r.rule(host, anyMirrors)
+			rule.CatchAll = true
+		}
+		layer.Rules.Set(route.Prefix{Host: host}, rule)
+	}
+	spec.Files = append(spec.Files, layer)
+	return nil
+}
+
+// config returns the host's own entry under configs, or the zero value.
+func (r *yamlReader) config(host string) yamlConfig {
+	if key, ok := r.configKeys[host]; ok {
+		return r.Configs[key]
+	}
+	return yamlConfig{}
+}
+
+// rule returns a rule that asks the mirrors and then the registry.
+func (r *yamlReader) rule(host string, mirrors []route.Target) *route.Rule {
+	origin := route.Target{Serves: route.Everything}
+	if _, own := r.configKeys[host]; !own || host == anyHost {
+		origin.Settings = r.sharedTrust
+	}
+	return &route.Rule{Source: r.path, Targets: append(slices.Clip(mirrors), origin)}
+}
+
+// mirrors returns the endpoints that the file lists for a registry.
+func (r *yamlReader) mirrors(registry string) ([]route.Target, error) {
+	key, ok := r.mirrorKeys[registry]
+	if !ok {
+		return nil, nil
+	}
+	entry := r.Mirrors[key]
+	rewrites, err := compileRewrites(entry.Rewrites)
+	if err != nil {
+		return nil, fmt.Errorf("mirrors.%s.rewrite: %w", quoteKey(key), err)
+	}
+	var targets []route.Target
+	seen := map[address]bool{}
+	for i, endpoint := range entry.Endpoints {
+		addr, err := parseEndpoint(endpoint)
+		if err != nil {
+			return nil, fmt.Errorf("mirrors.%s.endpoint[%d]: %w", quoteKey(key), i, err)
+		}
+		// The registry's usual URL at the end of the list is the registry, which comes last anyway.
+		usual, _ := parseEndpoint(registry)
+		if seen[addr] || (i == len(entry.Endpoints)-1 && addr == usual) {
+			continue
+		}
+		seen[addr] = true
+		targets = append(targets, r.target(addr, rewrites))
+	}
+	return targets, nil
+}
+
+func (r *yamlReader) target(addr address, rewrites []route.Rewrite) route.Target {
+	// A host's own entry reaches it through Spec.Hosts, and hides the entry for "*".
+	host, shared := regname.Host(addr.host), (*route.Settings)(nil)
+	if _, own := r.configKeys[host]; !own {
+		host, shared = anyHost, r.shared
+	}
+	tls := r.config(host).TLS
+	settings := &route.Settings{Scheme: addr.containerdScheme(tls != nil && *tls != yamlTLS{})}
+	serves := route.Pulls
+	if addr.path == route.DefaultRoot {
+		// Listing a registry as its own endpoint is the file's only way to say that it speaks plain HTTP.
+		serves |= route.Pushes
+	}
+	return route.Target{Host: addr.host, Root: addr.path, Rewrites: rewrites, NameRegistry: true, Serves: serves, Settings: settings.Over(shared)}
+}
+
+// parseEndpoint parses a URL as k3s does. Any path in it is the whole API root.
+func parseEndpoint(endpoint string) (address, error) {
+	addr, err := parseAddress(endpoint)
+	if err != nil {
+		return address{}, err
+	}
+	addr.path, addr.extras = cmp.Or(addr.path, route.DefaultRoot), false
+	if addr.scheme == route.SchemeDefault {
+		addr.scheme = route.HTTPSOnly
+		if ip, _ := netip.ParseAddrPort(addr.host); ip.Addr().IsLoopback() || strings.HasPrefix(addr.host, "localhost:") {
+			addr.scheme = route.HTTPOnly
+		}
+	}
+	return addr, nil
+}
+
+// compileRewrites puts the longest pattern first, as the likeliest to be the
+// most specific. In k3s the order is random. The file's order would not do,
+// since tools such as Helm sort the keys of a map.
+func compileRewrites(table map[string]string) ([]route.Rewrite, error) {
+	patterns := slices.SortedFunc(maps.Keys(table), func(a, b string) int {
+		return cmp.Or(len(b)-len(a), strings.Compare(a, b))
+	})
+	var rewrites []route.Rewrite
+	for _, pattern := range patterns {
+		compiled, err := regexp.Compile(pattern)
+		if err != nil {
+			return nil, fmt.Errorf("the key %q is not a regular expression", scrub.Name(pattern))
+		}
+		rewrites = append(rewrites, route.Rewrite{Pattern: compiled, Replacement: table[pattern]})
+	}
+	return rewrites, nil
+}
