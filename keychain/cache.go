@@ -82,7 +82,7 @@ func (q *query) match() (notAsked string) {
 	switch {
 	case !ok:
 		return notServed
-	case scope.Shared && q.view.isolated():
+	case scope.Shared && q.view.Isolated():
 		return isolated
 	}
 	q.key, q.need = entryKey{scope: scope.Key, shared: scope.Shared}, scope.Need

@@ -220,5 +220,6 @@ func (c *Chain) admit(ctx context.Context, target authn.Resource, late Reason) *
 	return nil
 }
 
-// isolated reports whether c looks up for a workload that may not use the process's identity.
-func (c *Chain) isolated() bool { return c.opts.IsolateWorkloads && c.workloadKey != "" }
+// Isolated reports whether c looks up for a workload from which
+// Options.IsolateWorkloads keeps the process's own identity.
+func (c *Chain) Isolated() bool { return c.opts.IsolateWorkloads && c.workloadKey != "" }

@@ -69,7 +69,7 @@ func (c *Chain) Status() Status {
 	for _, p := range c.caches {
 		first := len(status.Rows)
 		for e := range p.entries.Values {
-			visible := e.key.workload == c.workloadKey || (e.key.shared && !c.isolated())
+			visible := e.key.workload == c.workloadKey || (e.key.shared && !c.Isolated())
 			if visible && now.Before(e.lapsesAt()) {
 				status.Rows = append(status.Rows, e.row(e.state.Load()))
 			}

@@ -4,14 +4,17 @@ import (
 	"context"
 	"errors"
 	"net/http"
+	"path"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/google/go-containerregistry/pkg/v1/remote/transport"
 
 	"github.com/ctxchain/ctxchain/keychain"
 	"github.com/ctxchain/ctxchain/resolve/internal/replay"
 	"github.com/ctxchain/ctxchain/resolve/internal/retry"
+	"github.com/ctxchain/ctxchain/resolve/internal/route"
 	"github.com/ctxchain/ctxchain/resolve/internal/verdict"
 )
 
@@ -24,12 +27,13 @@ type call struct {
 	registry bool   // it is a request of the registry API
 	openedBy string // the source that opened the upload that it continues, if any
 
-	resp      *http.Response // the successful one
-	ordinary  []ordinaryResponse
-	usedToken bool // the registry wanted a bearer token
-	turnedOut bool // the registry is there, and has turned a credential away
-	passing   bool // a first attempt met a fault that may pass
-	stopped   bool // an attempt has ended the search
+	resp        *http.Response // the successful one
+	mirrorLimit *timeout       // the context of resp, if a mirror gave it
+	ordinary    []ordinaryResponse
+	usedToken   bool // the registry wanted a bearer token
+	turnedAway  bool // the registry is there, and has turned a credential away
+	passing     bool // a first attempt met a fault that may pass
+	stopped     bool // an attempt has ended the search
 }
 
 // An ordinaryResponse is a failure such as 404, which the caller may get as it is.
@@ -37,6 +41,7 @@ type ordinaryResponse struct {
 	*http.Response
 	cause   error // the *transport.Error by which the search's error can be matched to it
 	byLogin bool
+	mirror  bool
 }
 
 func (r *Resolver) newCall(req *http.Request) *call {
@@ -49,15 +54,18 @@ func (r *Resolver) newCall(req *http.Request) *call {
 }
 
 func (c *call) do(ctx context.Context) (*http.Response, *keychain.Error) {
-	if !c.registry {
-		return c.doOutsideAPI()
+	isPing := c.req.URL.Path == "/v2/"
+	switch {
+	case !c.registry:
+		return c.doOutsideAPI(ctx)
+	case isPing && c.hasMirror(): // the registry may be out of reach, and is not needed
+		return c.unauthorized(), nil
 	}
-	c.req.URL.Scheme = "" // the connection layer chooses it
-	trace, failure := c.search(ctx, c.op)
+	trace, failure := c.search(ctx, c.op, c.purpose())
 	if failure != nil && len(c.ordinary) == 0 && c.mayPrecedePush(trace) {
 		push := c.op
 		push.action = transport.PushScope
-		if _, second := c.search(ctx, push); second == nil || len(c.ordinary) > 0 || c.stopped {
+		if _, second := c.search(ctx, push, route.Direct); second == nil || len(c.ordinary) > 0 || c.stopped {
 			failure = second
 		}
 	}
@@ -65,7 +73,7 @@ func (c *call) do(ctx context.Context) (*http.Response, *keychain.Error) {
 	case failure == nil:
 		return c.resp, nil
 	case ctx.Err() != nil && failure.Reason != keychain.NotFound:
-	case c.req.URL.Path == "/v2/" && c.turnedOut:
+	case isPing && (c.turnedAway || c.routes != nil): // some of its repositories may have mirrors
 		return c.unauthorized(), nil
 	default:
 		if resp := c.ordinaryFor(failure); resp != nil {
@@ -75,15 +83,42 @@ func (c *call) do(ctx context.Context) (*http.Response, *keychain.Error) {
 	return nil, failure
 }
 
-func (c *call) search(ctx context.Context, op operation) (keychain.Trace, *keychain.Error) {
-	s := search{Resolver: c.Resolver, op: op, schedule: retry.Patient, use: c.attempt, only: c.openedBy, readsManifest: verdict.ReadsManifest(c.req)}
-	return s.run(ctx)
+// purpose says which hosts may serve the request.
+func (c *call) purpose() route.Purpose {
+	switch {
+	case c.routes == nil || !verdict.IsRead(c.req) || (c.kind != manifestResource && c.kind != blobResource) || calledByPush():
+		return route.Direct
+	case c.kind == blobResource:
+		return route.PullBlob
+	case strings.Contains(path.Base(c.req.URL.Path), ":"):
+		return route.PullDigest
+	}
+	return route.ResolveTag
+}
+
+func (c *call) hasMirror() bool {
+	endpoints, _ := c.endpoints(c.op, route.PullDigest) // a failure comes again from the search
+	return slices.ContainsFunc(endpoints, func(e route.Endpoint) bool { return e.Mirror })
+}
+
+func (c *call) search(ctx context.Context, op operation, purpose route.Purpose) (keychain.Trace, *keychain.Error) {
+	s := search{Resolver: c.Resolver, op: op, purpose: purpose, use: c.attempt, only: c.openedBy, readsManifest: verdict.ReadsManifest(c.req)}
+	result, failure := s.run(ctx)
+	c.mirrorLimit = result.limit
+	return result.trace, failure
 }
 
 // doOutsideAPI sends a request with no credential: for a foreign layer, or an upload that goes straight to storage.
-func (c *call) doOutsideAPI() (*http.Response, *keychain.Error) {
-	h := c.host(c.req.URL.Host)
-	resp, err := h.layersBelowAuth(retry.Patient).RoundTrip(c.req)
+func (c *call) doOutsideAPI(ctx context.Context) (*http.Response, *keychain.Error) {
+	endpoints, failure := c.endpoints(c.op, route.Direct) // for its TLS settings, and any block
+	if failure != nil {
+		return nil, failure
+	}
+	h := c.host(endpoints[0])
+	if h.invalid != nil {
+		return nil, new(*h.invalid)
+	}
+	resp, err := h.layersBelowAuth(retry.Patient).RoundTrip(c.req.WithContext(verdict.AsGuest(ctx)))
 	explainer := verdict.Explainer{Anonymous: true}
 	if c.workload != "" {
 		explainer.Unquotable = h.guards.IsOtherPrivateHost
@@ -98,12 +133,26 @@ func (c *call) doOutsideAPI() (*http.Response, *keychain.Error) {
 	return resp, nil
 }
 
+// requestAt returns the request for an endpoint. Its URL has no scheme, since the connection layer chooses that.
+func (c *call) requestAt(ctx context.Context, e route.Endpoint) *http.Request {
+	req, u := c.req.WithContext(ctx), *c.req.URL
+	u.Scheme, req.URL = "", &u
+	if moved := e.Mirror || e.Root != route.DefaultRoot || e.Repository != c.op.repo || e.Namespace != ""; moved && c.openedBy == "" {
+		req.URL, req.Host = locate(e, strings.TrimPrefix(u.Path, path.Join(route.DefaultRoot, c.op.repo)), u.RawQuery), ""
+	}
+	if e.Mirror {
+		req.Header = req.Header.Clone()
+		req.Header.Del("Cookie")
+	}
+	return req
+}
+
 // attempt sends the request with one credential.
-func (c *call) attempt(_ context.Context, with *client) *verdict.Failure {
+func (c *call) attempt(ctx context.Context, with *client) *verdict.Failure {
 	if !replay.Possible(c.req) {
 		return verdict.New(verdict.Fail, &keychain.Error{Reason: keychain.Unauthorized, Message: "not sent: the request's body cannot be sent twice"})
 	}
-	resp, err := c.send(with)
+	resp, err := c.send(with, c.requestAt(ctx, with.endpoint))
 	c.usedToken = c.usedToken || with.UsedToken()
 	if verdict.Of(resp, err).Next == verdict.Done {
 		if c.resp = resp; c.kind == uploadResource {
@@ -115,10 +164,10 @@ func (c *call) attempt(_ context.Context, with *client) *verdict.Failure {
 	explainer := with.Explainer()
 	f := explainer.Explain(resp, err)
 	c.passing, c.stopped = c.passing || (f.Retry && with.failure == nil), f.Next != verdict.NextCredential
-	c.turnedOut = c.turnedOut || with.UsedToken() || f.Refused() || f.Ordinary || f.Reason == keychain.Blocked
+	c.turnedAway = c.turnedAway || with.UsedToken() || f.Refused() || f.Ordinary || f.Reason == keychain.Blocked
 	if f.Ordinary && resp != nil {
 		explainer.Censor(resp)
-		c.ordinary = append(c.ordinary, ordinaryResponse{resp, f.Err.Err, !with.credential.Anonymous()})
+		c.ordinary = append(c.ordinary, ordinaryResponse{resp, f.Err.Err, !with.credential.Anonymous(), with.endpoint.Mirror})
 	}
 	if !replay.Possible(c.req) { // no other credential can be tried, so this is the cause
 		spent := *f
@@ -129,11 +178,11 @@ func (c *call) attempt(_ context.Context, with *client) *verdict.Failure {
 }
 
 // send answers a HEAD for a manifest with a GET, where the registry's own HEAD cannot tell.
-func (c *call) send(with *client) (*http.Response, error) {
+func (c *call) send(with *client, req *http.Request) (*http.Response, error) {
 	if c.kind != manifestResource || c.req.Method != http.MethodHead {
-		return with.RoundTrip(c.req)
+		return with.RoundTrip(req)
 	}
-	resp, byGET, err := with.headManifest(c.req)
+	resp, byGET, err := with.headManifest(req)
 	if err != nil || !byGET || resp.StatusCode != http.StatusOK {
 		return resp, err
 	}
@@ -165,7 +214,7 @@ func (c *call) ordinaryFor(failure *keychain.Error) *http.Response {
 	// error. One that gets a manifest is better served by the error's cause.
 	for _, o := range c.ordinary {
 		getsManifest := verdict.ReadsManifest(c.req) && c.req.Method != http.MethodHead
-		if !getsManifest && !c.stopped && (o.byLogin || (verdict.IsRead(c.req) && !c.passing)) {
+		if !getsManifest && !o.mirror && !c.stopped && (o.byLogin || (verdict.IsRead(c.req) && !c.passing)) {
 			return o.Response
 		}
 	}

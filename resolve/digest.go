@@ -5,13 +5,12 @@ import (
 	"context"
 	"fmt"
 	"net/http"
-	"net/url"
 
 	"github.com/google/go-containerregistry/pkg/name"
 	"github.com/google/go-containerregistry/pkg/v1/remote/transport"
 
 	"github.com/ctxchain/ctxchain/keychain"
-	"github.com/ctxchain/ctxchain/resolve/internal/retry"
+	"github.com/ctxchain/ctxchain/resolve/internal/route"
 	"github.com/ctxchain/ctxchain/resolve/internal/verdict"
 )
 
@@ -20,6 +19,9 @@ import (
 // never cached, since tags move.
 func (r *Resolver) Digest(ctx context.Context, image string) (Image, error) {
 	ref, invalid := parse(image)
+	if invalid == nil {
+		invalid = r.checkShortName(image)
+	}
 	if invalid != nil {
 		return Image{}, invalid
 	}
@@ -39,28 +41,30 @@ func (r *Resolver) Digest(ctx context.Context, image string) (Image, error) {
 		defer cancel()
 	}
 	op := operation{registry: repo.Registry, repo: repo.RepositoryStr(), action: transport.PullScope}
-	s := search{Resolver: r, op: op, schedule: retry.Patient, readsManifest: true, use: func(ctx context.Context, c *client) *verdict.Failure {
-		return r.describe(ctx, c, op, &img)
+	s := search{Resolver: r, op: op, purpose: route.ResolveTag, readsManifest: true, use: func(ctx context.Context, c *client) *verdict.Failure {
+		return r.describe(ctx, c, &img)
 	}}
-	trace, failure := s.run(ctx)
+	result, failure := s.run(ctx)
 	if failure != nil {
 		failure.Target = ref.Name()
 		return Image{}, failure
 	}
-	img.Trace = trace
+	if img.Host, img.Trace = result.host, result.trace; result.limit != nil {
+		result.limit.release()
+	}
 	return img, nil
 }
 
 // describe fills in the digest and media type of img.
-func (r *Resolver) describe(ctx context.Context, c *client, op operation, img *Image) *verdict.Failure {
+func (r *Resolver) describe(ctx context.Context, c *client, img *Image) *verdict.Failure {
 	req := &http.Request{
 		Method: http.MethodHead,
-		URL:    &url.URL{Host: op.host(), Path: "/v2/" + op.repo + "/manifests/" + img.Tag},
+		URL:    locate(c.endpoint, "/manifests/"+img.Tag, ""),
 		Header: http.Header{"Accept": {acceptManifests}, "User-Agent": {cmp.Or(r.opts.UserAgent, defaultUserAgent)}},
 	}
 	resp, byGET, err := c.headManifest(req.WithContext(ctx))
 	if err != nil || resp.StatusCode >= http.StatusMultipleChoices {
-		return sayWhatIsMissing(c.Explainer().Explain(resp, err), c.credential, op.repo, img.Tag)
+		return sayWhatIsMissing(c.Explainer().Explain(resp, err), c.credential, c.endpoint.Repository, img.Tag)
 	}
 	defer resp.Body.Close()
 	if !byGET {

@@ -20,7 +20,8 @@ const maxReference = 4 << 10
 type Image struct {
 	// Input is the reference as it was given.
 	Input string `json:"input"`
-	// Repository has its registry: "index.docker.io/library/nginx".
+	// Repository has its registry: "index.docker.io/library/nginx". It is the
+	// image's own, even if a mirror answered.
 	Repository string `json:"repository,omitempty"`
 	// Tag is empty if the input had a digest.
 	Tag string `json:"tag,omitempty"`
@@ -28,11 +29,13 @@ type Image struct {
 	Digest string `json:"digest,omitempty"`
 	// MediaType is that of the manifest or index, if the registry was asked.
 	MediaType string `json:"mediaType,omitempty"`
+	// Host is the host that answered, with any port: the registry, or one of its mirrors.
+	Host string `json:"host,omitempty"`
 	// Pinned means that the input had a digest already. It was not checked.
 	Pinned bool `json:"pinned,omitempty"`
 	// Skipped means that Options.Skip says that the image exists only on the node.
 	Skipped bool `json:"skipped,omitempty"`
-	// Trace lists the sources that were tried.
+	// Trace lists the sources that were tried at Host.
 	Trace keychain.Trace `json:"trace,omitempty"`
 }
 
@@ -68,9 +71,8 @@ func parse(image string) (name.Reference, *keychain.Error) {
 	case strings.ContainsFunc(image, func(r rune) bool { return r <= ' ' || r > unicode.MaxASCII }):
 		return nil, invalid("the image name has white space or a character outside ASCII", form)
 	}
-	host, rest, _ := strings.Cut(image, "/")
 	lowered := image
-	if rest != "" && (strings.ContainsAny(host, ".:") || strings.EqualFold(host, "localhost")) {
+	if host, rest, ok := cutRegistry(image); ok {
 		lowered = regname.Lower(host) + "/" + rest
 	}
 	ref, err := name.ParseReference(lowered)
@@ -87,6 +89,23 @@ func parse(image string) (name.Reference, *keychain.Error) {
 		return nil, invalid("the tag is only dots", form)
 	}
 	return ref, nil
+}
+
+// cutRegistry reports false for a short name, which has no registry.
+func cutRegistry(image string) (host, rest string, ok bool) {
+	host, rest, _ = strings.Cut(image, "/")
+	return host, rest, rest != "" && (strings.ContainsAny(host, ".:") || strings.EqualFold(host, "localhost"))
+}
+
+// checkShortName fails for a name without a registry that the node would not look for on Docker Hub.
+func (r *Resolver) checkShortName(image string) *keychain.Error {
+	if _, _, full := cutRegistry(image); full {
+		return nil
+	}
+	if err := r.routes.CheckShortName(image[:strings.IndexAny(image+":", ":@")]); err != nil {
+		return &keychain.Error{Reason: keychain.InvalidReference, Target: scrub.Name(image), Message: err.Error()}
+	}
+	return nil
 }
 
 // isDigest reports whether a registry's header holds a whole digest:

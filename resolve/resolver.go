@@ -4,7 +4,8 @@
 // A [Resolver] speaks the registry protocol with the credentials of a
 // [keychain.Chain]. It tries each credential until one is accepted, remembers
 // which that was and its bearer token, and keeps the caller's deadline through
-// every retry. Its errors are [*keychain.Error] values.
+// every retry. With [Options.Hosts] it goes through the mirrors that a node would
+// use. Its errors are [*keychain.Error] values.
 package resolve
 
 import (
@@ -15,10 +16,11 @@ import (
 	"time"
 
 	"github.com/ctxchain/ctxchain/internal/bounded"
-	"github.com/ctxchain/ctxchain/internal/netfault"
 	"github.com/ctxchain/ctxchain/internal/regname"
 	"github.com/ctxchain/ctxchain/keychain"
+	"github.com/ctxchain/ctxchain/resolve/hosts"
 	"github.com/ctxchain/ctxchain/resolve/internal/auth"
+	"github.com/ctxchain/ctxchain/resolve/internal/route"
 )
 
 const (
@@ -34,8 +36,12 @@ type Options struct {
 	Transport http.RoundTripper
 	// Wrap is put around each host's transport, for tracing or logging. It sees
 	// every request as it goes out, with its credential: retries, redirects and
-	// token requests too.
+	// token requests too. Transport itself must be nil or an *http.Transport for a
+	// host with TLS settings of its own, since it is cloned.
 	Wrap func(http.RoundTripper) http.RoundTripper
+	// Hosts gives registries their mirrors, rewrites, blocks and TLS settings. With
+	// nil, each image is looked up at its own registry.
+	Hosts *hosts.Config
 	// UserAgent is sent with every request. Without it, a request through
 	// Transport keeps its own, and any other says "ctxchain".
 	UserAgent string
@@ -64,12 +70,14 @@ type Resolver struct {
 // shared is what a resolver shares with its views. Its tables are bounded and
 // safe for concurrent use; nothing else in it changes.
 type shared struct {
-	opts      Options
-	transport http.RoundTripper // Options.Transport inside Options.Wrap
-	auth      *auth.Cache
-	hosts     bounded.Map[hostKey, *host]
-	traces    bounded.Map[traceKey, lastTrace]
-	uploads   bounded.Map[uploadKey, upload]
+	opts       Options
+	routes     *route.Table
+	transports *transportSet
+	auth       *auth.Cache
+	hosts      bounded.Map[hostKey, *host]
+	hung       bounded.Map[hungKey, *hung]
+	traces     bounded.Map[traceKey, lastTrace]
+	uploads    bounded.Map[uploadKey, upload]
 }
 
 // New returns a Resolver that takes its credentials from chain, which may be a
@@ -78,7 +86,7 @@ func New(chain *keychain.Chain, opts Options) *Resolver {
 	if chain == nil {
 		chain = keychain.New(keychain.Options{})
 	}
-	s := &shared{opts: opts, auth: auth.NewCache()}
+	s := &shared{opts: opts, routes: (*route.Table)(opts.Hosts), transports: newTransportSet(opts), auth: auth.NewCache()}
 	s.opts.Timeout = cmp.Or(max(opts.Timeout, 0), defaultTimeout)
 	s.opts.Concurrency = cmp.Or(max(opts.Concurrency, 0), defaultConcurrency)
 	s.opts.PlainHTTP = slices.Clone(opts.PlainHTTP)
@@ -88,14 +96,9 @@ func New(chain *keychain.Chain, opts Options) *Resolver {
 	if opts.Skip == nil {
 		s.opts.Skip = isNodeLocal
 	}
-	if opts.Transport == nil {
-		own := netfault.NewTransport()
-		s.opts.Transport = own
+	if opts.Transport == nil || opts.Hosts != nil {
 		// A chain may outlive many resolvers, and must not collect their transports.
-		runtime.AddCleanup(s, func(stop func()) { stop() }, chain.AfterClose(own.CloseIdleConnections))
-	}
-	if s.transport = s.opts.Transport; opts.Wrap != nil {
-		s.transport = opts.Wrap(s.transport)
+		runtime.AddCleanup(s, func(stop func()) { stop() }, chain.AfterClose(s.transports.closeIdleConnections))
 	}
 	return &Resolver{shared: s, chain: chain, workload: chain.Workload().Key()}
 }

@@ -31,6 +31,11 @@ import (
 // [keychain.Adapt]. remote.WithUserAgent and remote.WithRetryStatusCodes have none
 // either; use Options.UserAgent.
 //
+// With Options.Hosts, manifests and blobs are read through the mirrors. Everything
+// else goes to the registry: writes, lists, and the checks that go-containerregistry
+// makes before a push. The checks of another client cannot be told from reads, so
+// push with those through a Resolver that has no mirrors.
+//
 // It also works inside another RoundTripper. remote then adds its own ping, and
 // retries whose waits ignore ctx, so prefer Options.Wrap for tracing. For the sake
 // of that ping, a request for /v2/ that the registry does not let in gets a 401
@@ -66,7 +71,9 @@ func (r *Resolver) roundTrip(req *http.Request) (*http.Response, error) {
 		}
 		return nil, failure
 	}
-	resp.Request = withoutCredential(req, resp.Request)
+	if resp.Request = withoutCredential(req, resp.Request); c.mirrorLimit != nil {
+		resp.Body = &receivedBody{resp.Body, c.mirrorLimit}
+	}
 	if limit != nil {
 		if c.kind == blobResource && resp.StatusCode < http.StatusMultipleChoices {
 			limit.stop()

@@ -47,7 +47,7 @@ func (f *fetch) keys(ctx context.Context, id identity) (aws.Credentials, error) 
 }
 
 func (f *fetch) checkPartition(id identity) error {
-	partition, hint := id.partition, "use a registry in the identity's partition, or a pull secret for this one"
+	partition, hint := id.partition, "use a pull secret, or a copy in the identity's partition, to which resolve.Options.Hosts can rewrite this registry"
 	if partition == "" {
 		partition = cloudhost.AWSPartition(f.config.Region)
 		hint += "; the partition was taken from the region " + scrub.Name(f.config.Region)

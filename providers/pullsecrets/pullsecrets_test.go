@@ -117,7 +117,11 @@ func TestTroubledSecret(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			rig.Error(t, wantUsers(t, chain.For(using(name))), tt.alone, tt.text)
-			rig.Error(t, wantUsers(t, chain.For(using(name, "good")), "good"), keychain.Unauthorized, tt.text, "serviceaccount a/default is forbidden")
+			beside := keychain.Unauthorized
+			if name == "down" { // the secret that the API server did not give might have served
+				beside = keychain.ProviderUnavailable
+			}
+			rig.Error(t, wantUsers(t, chain.For(using(name, "good")), "good"), beside, tt.text, "serviceaccount a/default is forbidden")
 			rig.Equal(t, "the controller is degraded", chain.Status().Degraded(), false)
 		})
 	}

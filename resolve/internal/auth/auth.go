@@ -12,6 +12,7 @@ import (
 	"encoding/base64"
 	"net/http"
 	"net/url"
+	"slices"
 	"strings"
 
 	"github.com/google/go-containerregistry/pkg/authn"
@@ -28,6 +29,8 @@ type Transport struct {
 	Credential *authn.AuthConfig
 	// Scopes are the access that the requests need.
 	Scopes []string
+	// Namespace is the registry that a mirror is asked to stand in for, or empty.
+	Namespace string
 	// Workload is the key of the workload that the call is for, or empty.
 	Workload string
 	// Sole means that no other credential will be tried, so a body need not be saved for one.
@@ -76,9 +79,10 @@ func (t *Transport) Explainer() verdict.Explainer {
 	c := t.Credential
 	_, password := userAndPassword(c)
 	x := verdict.Explainer{
-		Secrets:   append([]string{basicValue(c), password, c.IdentityToken, c.RegistryToken}, t.secrets...),
+		Secrets:   slices.Concat([]string{basicValue(c), password, c.IdentityToken, c.RegistryToken}, t.secrets, t.Registry.Secrets),
 		Scopes:    t.Scopes,
 		Anonymous: t.anonymous(),
+		Mirror:    t.Registry.Guards.Mirror,
 	}
 	if t.Workload != "" { // a tenant's registry must not read our private network through its errors
 		x.Unquotable = t.Registry.Guards.IsOtherPrivateHost

@@ -43,6 +43,8 @@ type Registry struct {
 	Guards *guard.Policy
 	// PingPath is the path of the API's root, usually "/v2/".
 	PingPath string
+	// Secrets are the values of any headers that the connection layer adds.
+	Secrets []string
 
 	first     atomic.Pointer[firstRequest]
 	openUntil atomic.Int64 // until when, in Unix nanoseconds, PingPath is known to have no challenge
@@ -97,22 +99,24 @@ func newKey(registry *Registry, scopes []string, fields ...string) key {
 }
 
 // repositoryKey is for the method that one repository wants, whoever asks.
-func (t *Transport) repositoryKey() key { return newKey(t.Registry, t.Scopes, "repository") }
+func (t *Transport) repositoryKey() key {
+	return newKey(t.Registry, t.Scopes, "repository", t.Namespace)
+}
 
 // credentialKey is for the method that this credential has used at the registry.
 // At another repository, a realm gets only a credential that it has had already:
 // on a shared registry, each repository may name a realm of its own.
 func (t *Transport) credentialKey() key {
 	if c := t.Credential; !t.anonymous() {
-		return newKey(t.Registry, nil, "credential", c.Username, c.Password, c.Auth, c.IdentityToken)
+		return newKey(t.Registry, nil, "credential", t.Namespace, c.Username, c.Password, c.Auth, c.IdentityToken)
 	}
-	return newKey(t.Registry, nil, "anonymous", t.Workload)
+	return newKey(t.Registry, nil, "anonymous", t.Namespace, t.Workload)
 }
 
 // tokenKey covers the credential itself, so that a token serves only those who could have got it.
 func (t *Transport) tokenKey(m *method) key {
 	c := t.Credential
-	return newKey(t.Registry, t.Scopes, m.realm, m.service, m.extraScopes, c.Username, c.Password, c.Auth, c.IdentityToken)
+	return newKey(t.Registry, t.Scopes, t.Namespace, m.realm, m.service, m.extraScopes, c.Username, c.Password, c.Auth, c.IdentityToken)
 }
 
 // cachedMethod returns the method that is likely to work, or nil.

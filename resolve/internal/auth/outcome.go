@@ -88,7 +88,7 @@ func (h *handshake) discardFailed(except *http.Response) {
 // answerOtherHost answers the challenge of a host that the registry has
 // redirected req to. It does so anonymously, since no credential follows a redirect.
 func (t *Transport) answerOtherHost(req *http.Request, resp *http.Response) (*http.Response, error) {
-	guest := t.asGuest()
+	guest, req := t.asGuest(), req.WithContext(verdict.AsGuest(req.Context()))
 	if strings.HasSuffix(resp.Request.URL.Path, req.URL.Path) { // the repository has the same name there
 		guest.Scopes = t.Scopes
 	}

@@ -1,5 +1,6 @@
-// Package connection is the last layer of a request. It chooses between HTTPS
-// and plain HTTP for one host, and names the stage at which a request failed.
+// Package connection is the last layer of a request. For one host, it chooses
+// between HTTPS and plain HTTP, adds the client certificate and headers that are
+// configured, and names the stage at which a request failed.
 package connection
 
 import (
@@ -23,7 +24,13 @@ const plainLife = time.Hour
 type Transport struct {
 	Next http.RoundTripper
 	// AllowPlain lets the host be asked by plain HTTP if it does not speak TLS.
-	AllowPlain bool
+	// With OnlyPlain, TLS is not tried.
+	AllowPlain, OnlyPlain bool
+	// Identified, unless it is nil, takes the place of Next and presents a client
+	// certificate. It and Header are for the host and its token endpoint, and
+	// follow no redirect to another origin.
+	Identified http.RoundTripper
+	Header     http.Header
 
 	plainUntil atomic.Int64 // in Unix seconds
 }
@@ -33,6 +40,8 @@ func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
 	switch {
 	case req.URL.Scheme != "":
 		return t.send(req, req.URL.Scheme)
+	case t.OnlyPlain:
+		return t.send(req, "http")
 	case !t.AllowPlain:
 		return t.send(req, "https")
 	case time.Now().Unix() < t.plainUntil.Load():
@@ -83,7 +92,7 @@ func (t *Transport) send(req *http.Request, scheme string) (*http.Response, erro
 	if out.Body, err = replay.Body(req); err != nil {
 		return nil, unreadableBody(err)
 	}
-	resp, err := t.Next.RoundTrip(out)
+	resp, err := t.withIdentity(out)
 	if err != nil {
 		return nil, verdict.NewNoResponse(out, progress, err)
 	}
@@ -91,6 +100,24 @@ func (t *Transport) send(req *http.Request, scheme string) (*http.Response, erro
 		resp.Body = http.NoBody
 	}
 	return resp, nil
+}
+
+func (t *Transport) withIdentity(req *http.Request) (*http.Response, error) {
+	if t.Identified == nil || verdict.IsGuest(req) {
+		return t.Next.RoundTrip(req)
+	}
+	if len(t.Header) == 0 {
+		return t.Identified.RoundTrip(req)
+	}
+	out := *req
+	out.Header = req.Header.Clone()
+	for name, values := range t.Header {
+		// The answer to a challenge wins over a configured Authorization, as in containerd.
+		if name = http.CanonicalHeaderKey(name); name != "Authorization" || req.Header.Get(name) == "" {
+			out.Header[name] = values
+		}
+	}
+	return t.Identified.RoundTrip(&out)
 }
 
 // unreadableBody keeps the Reason of a body that is itself read from a registry, as in a copy.

@@ -13,6 +13,8 @@ import (
 type Policy struct {
 	// Registry is the registry's host, with any port.
 	Registry string
+	// Mirror means that Registry is not the one in the image's name.
+	Mirror bool
 	// AllowsPlain reports whether the operator allows plain HTTP to a host. Nil allows it to none.
 	AllowsPlain func(host string) bool
 	// These lift one guard each. None lifts the guard on link-local addresses.
@@ -44,10 +46,10 @@ func (p *Policy) Redirect(from, to *url.URL, verified bool) *keychain.Error {
 	return nil
 }
 
-// IsOtherPrivateHost reports whether host is at an address that is not public, and is not the registry.
+// IsOtherPrivateHost reports whether host is at an address that is not public, and is not the image's own registry.
 func (p *Policy) IsOtherPrivateHost(host string) bool {
 	port := func(host string) string { return (&url.URL{Host: host}).Port() }
-	return classOf(host) != public && (dialled(host) != dialled(p.Registry) || port(host) != port(p.Registry))
+	return classOf(host) != public && (p.Mirror || dialled(host) != dialled(p.Registry) || port(host) != port(p.Registry))
 }
 
 func (p *Policy) checkAddress(subject string, from, to *url.URL, lifted bool, field string) *keychain.Error {

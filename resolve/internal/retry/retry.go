@@ -20,6 +20,9 @@ type Schedule []time.Duration
 // Patient outlasts what containerd does (five tries) and what go-containerregistry does (4.4s).
 var Patient = Schedule{50 * time.Millisecond, 150 * time.Millisecond, 300 * time.Millisecond, time.Second, 1500 * time.Millisecond, 1500 * time.Millisecond}
 
+// Brief is for a mirror, while another host waits its turn. It too makes as many tries as containerd.
+var Brief = Schedule{10 * time.Millisecond, 20 * time.Millisecond, 40 * time.Millisecond, 80 * time.Millisecond}
+
 // leastSpare is the time that a shortened wait must leave for the try after it.
 const leastSpare = 500 * time.Millisecond
 

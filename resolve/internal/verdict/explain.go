@@ -32,6 +32,8 @@ type Explainer struct {
 	Scopes []string
 	// Anonymous means that the request was made without a login.
 	Anonymous bool
+	// Mirror means that the request went to a mirror, for which some hints differ.
+	Mirror bool
 	// Unquotable, unless it is nil, reports whether the text of a host must stay out of errors.
 	Unquotable func(host string) bool
 }
@@ -174,11 +176,15 @@ func (x Explainer) explainNoResponse(lost *NoResponse) *Failure {
 	switch {
 	case fault.Kind == netfault.DNS && lost.to == registry:
 		e.Message = "the registry's name does not resolve: " + fault.Text
-		e.Hint = "check the name; if the image is only on the node, add its registry to the skip list, resolve.Options.Skip"
+		if !x.Mirror {
+			e.Hint = "check the name; if the image is only on the node, add its registry to the skip list, resolve.Options.Skip"
+		}
 	case fault.Kind == netfault.DNS:
 		e.Message = fmt.Sprintf("the name of %s, %s, does not resolve: %s", lost.to, scrub.Name(lost.hostname), fault.Text)
 	case fault.Kind == netfault.ProxyDenied:
 		e.Hint = "check the proxy's rules, and its login in the proxy variables"
+	case fault.Kind == netfault.PlainHTTP && lost.to == registry && x.Mirror:
+		e.Hint = "if the mirror is meant to have no TLS, say so where it is configured"
 	case fault.Kind != netfault.PlainHTTP || lost.to == registry: // PlainHTTP changes no URL that a server gives us
 		e.Hint = tlsHint(fault.Kind)
 	}

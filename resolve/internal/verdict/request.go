@@ -28,6 +28,16 @@ func ForToken(ctx context.Context) context.Context {
 // IsForToken reports whether req goes to a token endpoint.
 func IsForToken(req *http.Request) bool { return req.Context().Value(tokenRequestKey{}) != nil }
 
+type guestKey struct{}
+
+// AsGuest returns a context for requests that are not the registry's own, and so get none of our identity.
+func AsGuest(ctx context.Context) context.Context { return context.WithValue(ctx, guestKey{}, true) }
+
+// IsGuest reports whether req was marked by AsGuest, or was redirected to another origin.
+func IsGuest(req *http.Request) bool {
+	return LeftOrigin(req) || req.Context().Value(guestKey{}) != nil
+}
+
 func partyOf(req *http.Request) party {
 	switch {
 	case IsForToken(req):

@@ -1,0 +1,75 @@
+package resolve
+
+import (
+	"context"
+	"errors"
+	"net/url"
+	"strings"
+
+	"github.com/google/go-containerregistry/pkg/authn"
+	"github.com/google/go-containerregistry/pkg/name"
+
+	"github.com/ctxchain/ctxchain/internal/regname"
+	"github.com/ctxchain/ctxchain/keychain"
+	"github.com/ctxchain/ctxchain/resolve/internal/route"
+)
+
+// defaultSettings are those of a host that Options.Hosts does not name.
+var defaultSettings route.Settings
+
+// endpoints returns the places to ask for an operation, in order.
+func (r *Resolver) endpoints(op operation, purpose route.Purpose) ([]route.Endpoint, *keychain.Error) {
+	endpoints, err := r.routes.Endpoints(regname.Host(op.host()), op.repo, purpose)
+	if _, blocked := errors.AsType[*route.BlockedError](err); blocked {
+		return nil, &keychain.Error{Reason: keychain.Blocked, Message: err.Error()}
+	}
+	if err != nil {
+		return nil, &keychain.Error{Reason: keychain.InvalidConfig, Message: err.Error()}
+	}
+	if len(endpoints) == 0 {
+		return []route.Endpoint{{Host: op.host(), Root: route.DefaultRoot, Repository: op.repo, Settings: &defaultSettings}}, nil
+	}
+	return endpoints, nil
+}
+
+// at returns the operation as an endpoint sees it, which is what its credentials
+// and tokens are for. A root below /v2/ is a part of the repository's name to the
+// server, as in a pull-through cache of ECR or Harbor.
+func (op operation) at(e route.Endpoint) operation {
+	if e.Mirror {
+		op.registry, _ = name.NewRegistry(e.Host) // package hosts has checked it
+	}
+	if op.repo = e.Repository; op.repo != "" && strings.HasPrefix(e.Root, route.DefaultRoot+"/") {
+		op.repo = e.Root[len(route.DefaultRoot)+1:] + "/" + op.repo
+	}
+	return op
+}
+
+// locate returns the URL, with no scheme, of a part of the endpoint's repository, such as "/manifests/v1".
+func locate(e route.Endpoint, resource, query string) *url.URL {
+	u := &url.URL{Host: e.Host, Path: e.Root + resource, RawQuery: query}
+	if e.Repository != "" {
+		u.Path = e.Root + "/" + e.Repository + resource
+	}
+	if e.Namespace != "" { // https://github.com/containerd/containerd/blob/main/docs/hosts.md
+		u.RawQuery = strings.TrimPrefix(query+"&ns="+url.QueryEscape(e.Namespace), "&")
+	}
+	return u
+}
+
+// A configuredLogin is the provider of a login that Options.Hosts has for a host.
+// It is the process's own identity, so IsolateWorkloads keeps it from workloads.
+type configuredLogin struct {
+	login  *authn.AuthConfig
+	source string
+}
+
+func (configuredLogin) Name() string { return "hosts" }
+
+func (configuredLogin) Match(keychain.Request) (keychain.Scope, bool) {
+	return keychain.Scope{Shared: true}, true
+}
+
+func (l configuredLogin) Fetch(context.Context, keychain.Request) (keychain.Result, error) {
+	return keychain.Result{Credentials: []keychain.Credential{{Config: l.login, Source: l.source}}}, nil
+}
