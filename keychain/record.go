@@ -2,6 +2,7 @@ package keychain
 
 import (
 	"slices"
+	"sync"
 
 	"github.com/ctxchain/ctxchain/internal/attempt"
 )
@@ -13,6 +14,17 @@ type record struct {
 	result   providerResult
 	skipped  *pendingFetch // set while the search has gone on without waiting for the provider
 	attempts []attempted
+}
+
+// A recordBuffer saves a warm lookup from allocating its records, which would take a fifth of its time.
+type recordBuffer [4]record
+
+var recordBuffers = sync.Pool{New: func() any { return new(recordBuffer) }}
+
+// release returns the buffer to the pool once s has ended.
+func (b *recordBuffer) release(s *search) {
+	clear(b[:min(len(s.records), len(b))])
+	recordBuffers.Put(b)
 }
 
 // An attempted is a credential that was tried. Its failure is nil if the registry accepted it.

@@ -2,7 +2,6 @@ package keychain
 
 import (
 	"context"
-	"sync"
 
 	"github.com/google/go-containerregistry/pkg/authn"
 )
@@ -23,12 +22,9 @@ func (c *Chain) ResolveContext(ctx context.Context, target authn.Resource) (auth
 	if err := c.admit(ctx, target, ProviderTimeout); err != nil {
 		return nil, err
 	}
-	records := recordBuffers.Get().(*recordBuffer)
-	s := search{chain: c, target: target, purpose: forResolve, unasked: c.caches, records: records[:0]}
-	defer func() {
-		clear(records[:min(len(s.records), len(records))])
-		recordBuffers.Put(records)
-	}()
+	buffer := recordBuffers.Get().(*recordBuffer)
+	s := search{chain: c, target: target, purpose: forResolve, unasked: c.caches, records: buffer[:0]}
+	defer buffer.release(&s)
 	for first := range s.candidates(ctx) {
 		if first.Anonymous() {
 			return authn.Anonymous, nil
@@ -37,8 +33,3 @@ func (c *Chain) ResolveContext(ctx context.Context, target authn.Resource) (auth
 	}
 	return nil, s.stopped.forLookup(target, s.trace())
 }
-
-// A recordBuffer saves a warm lookup from allocating its records, which would take a fifth of its time.
-type recordBuffer [4]record
-
-var recordBuffers = sync.Pool{New: func() any { return new(recordBuffer) }}

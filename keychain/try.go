@@ -38,7 +38,9 @@ func (c *Chain) TryTraced(ctx context.Context, target authn.Resource, earlier Tr
 	if err := c.admit(ctx, target, RegistryUnavailable); err != nil {
 		return nil, err
 	}
-	s := search{chain: c, target: target, purpose: forTry, unasked: c.caches, earlier: earlier}
+	buffer := recordBuffers.Get().(*recordBuffer)
+	s := search{chain: c, target: target, purpose: forTry, unasked: c.caches, records: buffer[:0], earlier: earlier}
+	defer buffer.release(&s)
 	var secrets []string // of every credential that attempt has seen
 	for candidate := range s.candidates(ctx) {
 		switch {

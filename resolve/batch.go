@@ -28,8 +28,8 @@ func (r *Resolver) DigestAll(ctx context.Context, images []string) []Result {
 			continue
 		}
 		var registry string
-		if ref, invalid := parse(image); invalid == nil {
-			registry = ref.Context().RegistryStr()
+		if ref, invalid := r.reference(image); invalid == nil {
+			registry = ref.op.host()
 		}
 		first[image], byRegistry[registry] = i, append(byRegistry[registry], i)
 	}

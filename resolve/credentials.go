@@ -45,11 +45,15 @@ func (s *search) tryCredentials(ctx context.Context, e route.Endpoint, schedule 
 	if e.Login != nil {
 		chain = chain.With(configuredLogin{e.Login, e.LoginSource})
 	}
-	trace, failure, exhausted := s.tryChain(ctx, chain, s.op.at(e), e, schedule)
+	h := s.host(e)
+	if h.invalid != nil {
+		return nil, s.forCaller(h.invalid, nil)
+	}
+	trace, failure, exhausted := s.tryChain(ctx, chain, s.op.at(e, h), e, h, schedule)
 	if failure == nil || !exhausted || !e.Mirror || !e.UseRegistryCredentials {
 		return trace, failure
 	}
-	second, secondFailure, _ := s.tryChain(ctx, s.chain, s.op, e, schedule)
+	second, secondFailure, _ := s.tryChain(ctx, s.chain, s.op, e, h, schedule)
 	if secondFailure == nil || secondFailure.Provider != "" || slices.ContainsFunc(second, isLogin) {
 		return second, secondFailure
 	}
@@ -58,13 +62,9 @@ func (s *search) tryCredentials(ctx context.Context, e route.Endpoint, schedule 
 
 // tryChain tries, at an endpoint, each credential that chain has for owner's
 // repository. It reports whether others might still work there.
-func (s *search) tryChain(ctx context.Context, chain *keychain.Chain, owner operation, e route.Endpoint, schedule retry.Schedule) (_ keychain.Trace, _ *keychain.Error, exhausted bool) {
-	h := s.host(e)
-	if h.invalid != nil {
-		return nil, s.forCaller(h.invalid, nil), false
-	}
+func (s *search) tryChain(ctx context.Context, chain *keychain.Chain, owner operation, e route.Endpoint, h *host, schedule retry.Schedule) (_ keychain.Trace, _ *keychain.Error, exhausted bool) {
 	layers := auth.Transport{
-		Next: h.layersBelowAuth(schedule), Registry: &h.auth, Scopes: s.op.at(e).scopes(),
+		Next: h.layersBelowAuth(schedule), Registry: &h.auth, Scopes: s.op.at(e, h).scopes(),
 		Namespace: e.Namespace, Workload: s.workload, Sole: s.only != "",
 	}
 	var failed []*client

@@ -1,12 +1,11 @@
 package resolve
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"net/http"
+	"time"
 
-	"github.com/google/go-containerregistry/pkg/name"
 	"github.com/google/go-containerregistry/pkg/v1/remote/transport"
 
 	"github.com/ctxchain/ctxchain/keychain"
@@ -18,35 +17,23 @@ import (
 // is pinned already, or whose registry is skipped, costs no I/O. Digests are
 // never cached, since tags move.
 func (r *Resolver) Digest(ctx context.Context, image string) (Image, error) {
-	ref, invalid := parse(image)
-	if invalid == nil {
-		invalid = r.checkShortName(image)
-	}
+	ref, invalid := r.reference(image)
 	if invalid != nil {
 		return Image{}, invalid
 	}
-	repo := ref.Context()
-	img := Image{Input: image, Repository: repo.Name(), Skipped: r.opts.Skip(repo.RegistryStr())}
-	if _, img.Pinned = ref.(name.Digest); img.Pinned {
-		img.Digest = ref.Identifier()
-		return img, nil
-	}
-	if img.Tag = ref.Identifier(); img.Skipped {
+	img := ref.image
+	if img.Skipped = r.opts.Skip(ref.op.host()); img.Pinned || img.Skipped {
 		return img, nil
 	}
 
+	s := search{Resolver: r, op: ref.op, purpose: route.ResolveTag, readsManifest: true}
 	if _, ok := ctx.Deadline(); !ok {
-		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeout(ctx, r.opts.Timeout)
-		defer cancel()
+		s.deadline = time.Now().Add(r.opts.Timeout)
 	}
-	op := operation{registry: repo.Registry, repo: repo.RepositoryStr(), action: transport.PullScope}
-	s := search{Resolver: r, op: op, purpose: route.ResolveTag, readsManifest: true, use: func(ctx context.Context, c *client) *verdict.Failure {
-		return r.describe(ctx, c, &img)
-	}}
+	s.use = func(ctx context.Context, c *client) *verdict.Failure { return r.describe(ctx, c, &img) }
 	result, failure := s.run(ctx)
 	if failure != nil {
-		failure.Target = ref.Name()
+		failure.Target = ref.name
 		return Image{}, failure
 	}
 	if img.Host, img.Trace = result.host, result.trace; result.limit != nil {
@@ -57,11 +44,7 @@ func (r *Resolver) Digest(ctx context.Context, image string) (Image, error) {
 
 // describe fills in the digest and media type of img.
 func (r *Resolver) describe(ctx context.Context, c *client, img *Image) *verdict.Failure {
-	req := &http.Request{
-		Method: http.MethodHead,
-		URL:    locate(c.endpoint, "/manifests/"+img.Tag, ""),
-		Header: http.Header{"Accept": {acceptManifests}, "User-Agent": {cmp.Or(r.opts.UserAgent, defaultUserAgent)}},
-	}
+	req := http.Request{Method: http.MethodHead, URL: locate(c.endpoint, "/manifests/"+img.Tag, ""), Header: r.manifestHeader}
 	resp, byGET, err := c.headManifest(req.WithContext(ctx))
 	if err != nil || resp.StatusCode >= http.StatusMultipleChoices {
 		return sayWhatIsMissing(c.Explainer().Explain(resp, err), c.credential, c.endpoint.Repository, img.Tag)

@@ -7,7 +7,6 @@ import (
 	"strings"
 
 	"github.com/google/go-containerregistry/pkg/authn"
-	"github.com/google/go-containerregistry/pkg/name"
 
 	"github.com/ctxchain/ctxchain/internal/regname"
 	"github.com/ctxchain/ctxchain/keychain"
@@ -35,9 +34,9 @@ func (r *Resolver) endpoints(op operation, purpose route.Purpose) ([]route.Endpo
 // at returns the operation as an endpoint sees it, which is what its credentials
 // and tokens are for. A root below /v2/ is a part of the repository's name to the
 // server, as in a pull-through cache of ECR or Harbor.
-func (op operation) at(e route.Endpoint) operation {
+func (op operation) at(e route.Endpoint, h *host) operation {
 	if e.Mirror {
-		op.registry, _ = name.NewRegistry(e.Host) // package hosts has checked it
+		op.registry = h.name
 	}
 	if op.repo = e.Repository; op.repo != "" && strings.HasPrefix(e.Root, route.DefaultRoot+"/") {
 		op.repo = e.Root[len(route.DefaultRoot)+1:] + "/" + op.repo

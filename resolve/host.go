@@ -4,6 +4,8 @@ import (
 	"net/http"
 	"slices"
 
+	"github.com/google/go-containerregistry/pkg/name"
+
 	"github.com/ctxchain/ctxchain/internal/regname"
 	"github.com/ctxchain/ctxchain/keychain"
 	"github.com/ctxchain/ctxchain/resolve/internal/auth"
@@ -17,6 +19,7 @@ import (
 // A host is the state that the layers keep about one server between calls. Each
 // part is safe for concurrent use.
 type host struct {
+	name       name.Registry
 	guards     guard.Policy
 	auth       auth.Registry
 	connection connection.Transport
@@ -47,6 +50,7 @@ func (r *Resolver) newHost(key hostKey) *host {
 		return slices.Contains(listed, regname.Host(name)) || (!key.forWorkload && guard.IsLoopback(name))
 	}
 	h := new(host)
+	h.name, _ = name.NewRegistry(key.name) // it is needed only for a mirror, which package hosts has checked
 	h.guards = guard.Policy{
 		Registry: key.name, Mirror: key.mirror, AllowsPlain: allowsPlain,
 		AllowPlainRealm: settings.AllowPlainRealm, AllowPrivateRealm: settings.AllowPrivateRealm, AllowPrivateRedirect: settings.AllowPrivateRedirect,

@@ -2,9 +2,9 @@ package resolve
 
 import (
 	"crypto/sha256"
+	"crypto/sha512"
 	"encoding/hex"
 	"encoding/json"
-	"mime"
 	"net/http"
 	"strings"
 
@@ -88,6 +88,14 @@ func readManifest(resp *http.Response) (manifest, *verdict.Failure) {
 }
 
 func mediaType(resp *http.Response) string {
-	mediaType, _, _ := mime.ParseMediaType(resp.Header.Get("Content-Type"))
-	return mediaType
+	mediaType, _, _ := strings.Cut(resp.Header.Get("Content-Type"), ";")
+	return regname.Lower(strings.TrimSpace(mediaType))
+}
+
+// isDigest reports whether a registry's header holds a whole digest:
+// https://github.com/opencontainers/image-spec/blob/main/descriptor.md#digests.
+func isDigest(s string) bool {
+	algorithm, sum, _ := strings.Cut(s, ":")
+	sized := (algorithm == "sha256" && len(sum) == 2*sha256.Size) || (algorithm == "sha512" && len(sum) == 2*sha512.Size)
+	return sized && !strings.ContainsFunc(sum, func(r rune) bool { return (r < '0' || r > '9') && (r < 'a' || r > 'f') })
 }

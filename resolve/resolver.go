@@ -70,14 +70,16 @@ type Resolver struct {
 // shared is what a resolver shares with its views. Its tables are bounded and
 // safe for concurrent use; nothing else in it changes.
 type shared struct {
-	opts       Options
-	routes     *route.Table
-	transports *transportSet
-	auth       *auth.Cache
-	hosts      bounded.Map[hostKey, *host]
-	hung       bounded.Map[hungKey, *hung]
-	traces     bounded.Map[traceKey, lastTrace]
-	uploads    bounded.Map[uploadKey, upload]
+	opts           Options
+	manifestHeader http.Header // of Digest's requests; the layers copy it
+	routes         *route.Table
+	transports     *transportSet
+	auth           *auth.Cache
+	references     bounded.Map[string, *reference]
+	hosts          bounded.Map[hostKey, *host]
+	hung           bounded.Map[hungKey, *hung]
+	traces         bounded.Map[traceKey, lastTrace]
+	uploads        bounded.Map[uploadKey, upload]
 }
 
 // New returns a Resolver that takes its credentials from chain, which may be a
@@ -87,6 +89,8 @@ func New(chain *keychain.Chain, opts Options) *Resolver {
 		chain = keychain.New(keychain.Options{})
 	}
 	s := &shared{opts: opts, routes: (*route.Table)(opts.Hosts), transports: newTransportSet(opts), auth: auth.NewCache()}
+	s.manifestHeader = http.Header{"Accept": {acceptManifests}, "User-Agent": {cmp.Or(opts.UserAgent, defaultUserAgent)}}
+	s.references.Limit = maxReferences
 	s.opts.Timeout = cmp.Or(max(opts.Timeout, 0), defaultTimeout)
 	s.opts.Concurrency = cmp.Or(max(opts.Concurrency, 0), defaultConcurrency)
 	s.opts.PlainHTTP = slices.Clone(opts.PlainHTTP)

@@ -27,13 +27,15 @@ type search struct {
 	readsManifest bool
 	// only, if set, is the one source that may be used.
 	only string
+	// deadline, unless it is zero, stands in for that of a context that has none.
+	deadline time.Time
 }
 
 // A found is a search that has succeeded, or the trace of one that has not.
 type found struct {
 	host  string
 	trace keychain.Trace
-	// limit, unless it is nil, is the context of a mirror's requests. It is
+	// limit, unless it is nil, is the context of the host's requests. It is
 	// stopped, and must be released once the response has been read.
 	limit *timeout
 }
@@ -46,6 +48,11 @@ func (s *search) run(ctx context.Context) (found, *keychain.Error) {
 		return found{}, failure
 	}
 	if len(endpoints) == 1 && !endpoints[0].Mirror {
+		if !s.deadline.IsZero() {
+			var cancel context.CancelFunc
+			ctx, cancel = context.WithDeadline(ctx, s.deadline)
+			defer cancel()
+		}
 		trace, failure := s.tryCredentials(ctx, endpoints[0], retry.Patient)
 		return found{host: endpoints[0].Host, trace: trace}, failure
 	}
@@ -61,7 +68,7 @@ func (s *search) run(ctx context.Context) (found, *keychain.Error) {
 			return result, nil
 		}
 		failures.add(e, failure)
-		if ctx.Err() != nil || failure.Reason == keychain.Canceled || hasAnswered(e, failure) {
+		if s.timeLeft(ctx) <= 0 || ctx.Err() != nil || failure.Reason == keychain.Canceled || hasAnswered(e, failure) {
 			break
 		}
 		if beforeLast && mayRecoverSoon(failure) {
@@ -81,23 +88,30 @@ func (s *search) tryHost(ctx context.Context, e route.Endpoint, brief, limited b
 		schedule = retry.Brief
 	}
 	if limited {
-		share := maxMirrorTime
-		if deadline, ok := ctx.Deadline(); ok {
-			share = min(share, time.Until(deadline)/time.Duration(hosts))
-		}
-		result.limit = startTimeout(ctx, share)
+		result.limit = startTimeout(ctx, min(maxMirrorTime, s.timeLeft(ctx)/time.Duration(hosts)))
+	} else if !s.deadline.IsZero() {
+		result.limit = startTimeout(ctx, s.timeLeft(ctx))
+	}
+	if result.limit != nil {
 		ctx = result.limit
 	}
 	began := time.Now()
 	result.host = e.Host
 	result.trace, failure = s.tryCredentials(ctx, e, schedule)
 	s.noteHealth(e, failure, time.Since(began))
-	if limited {
+	if result.limit != nil {
 		if result.limit.stop(); failure != nil {
 			result.limit.release()
 		}
 	}
 	return result, failure
+}
+
+func (s *search) timeLeft(ctx context.Context) time.Duration {
+	if deadline, ok := ctx.Deadline(); ok {
+		return time.Until(deadline)
+	}
+	return time.Until(s.deadline) // Transport's context always has one
 }
 
 func mayRecoverSoon(failure *keychain.Error) bool {

@@ -8,10 +8,8 @@ import (
 	"io"
 	"net"
 	"net/http"
-	"net/http/httptrace"
 	"net/url"
 	"strings"
-	"sync/atomic"
 	"syscall"
 
 	"github.com/ctxchain/ctxchain/internal/scrub"
@@ -57,31 +55,6 @@ func (f *Fault) Error() string { return f.Text }
 
 // Unwrap returns the transport's error.
 func (f *Fault) Unwrap() error { return f.err }
-
-// Progress is how far a request has come. The transport's goroutines write it, so its fields are atomic.
-type Progress struct {
-	resolving, dialing, connecting atomic.Bool
-}
-
-// Dialing reports whether the request is still waiting for a connection.
-func (p *Progress) Dialing() bool { return p.dialing.Load() }
-
-// Watch returns a context that records the progress of a request made with it.
-// An error alone cannot tell: a transport returns ctx's error from any stage.
-func Watch(ctx context.Context) (context.Context, *Progress) {
-	p := new(Progress)
-	return httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{
-		GetConn:           func(string) { p.dialing.Store(true); p.connecting.Store(true) },
-		DNSStart:          func(httptrace.DNSStartInfo) { p.resolving.Store(true) },
-		DNSDone:           func(info httptrace.DNSDoneInfo) { p.resolving.Store(info.Err != nil) },
-		TLSHandshakeStart: func() { p.dialing.Store(false) },
-		GotConn: func(httptrace.GotConnInfo) {
-			p.dialing.Store(false)
-			p.resolving.Store(false)
-			p.connecting.Store(false)
-		},
-	}), p
-}
 
 // Classify describes err, which ended the watched request.
 func (p *Progress) Classify(err error) *Fault {

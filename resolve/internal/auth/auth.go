@@ -10,6 +10,7 @@ package auth
 import (
 	"context"
 	"encoding/base64"
+	"maps"
 	"net/http"
 	"net/url"
 	"slices"
@@ -102,14 +103,12 @@ func (t *Transport) hasPassword() bool {
 
 func (t *Transport) anonymous() bool { return *t.Credential == authn.AuthConfig{} }
 
-// send sends req with this Authorization header, or with none.
+// send sends a copy of req with this Authorization header, or with none.
 func (t *Transport) send(req *http.Request, authorization string) (*http.Response, error) {
-	if authorization == "" {
-		return t.Next.RoundTrip(req)
-	}
 	out := *req
-	out.Header = req.Header.Clone()
-	out.Header["Authorization"] = []string{authorization}
+	if out.Header = maps.Clone(req.Header); authorization != "" {
+		out.Header["Authorization"] = []string{authorization}
+	}
 	return t.Next.RoundTrip(&out)
 }
 

@@ -86,8 +86,11 @@ func lacksTLS(err error) bool {
 
 func (t *Transport) send(req *http.Request, scheme string) (*http.Response, error) {
 	ctx, progress := netfault.Watch(req.Context())
-	out, target := req.WithContext(ctx), *req.URL
-	target.Scheme, out.URL = scheme, &target
+	out := req.WithContext(ctx)
+	if req.URL.Scheme != scheme {
+		out.URL = new(*req.URL)
+		out.URL.Scheme = scheme
+	}
 	var err error
 	if out.Body, err = replay.Body(req); err != nil {
 		return nil, unreadableBody(err)
@@ -96,6 +99,7 @@ func (t *Transport) send(req *http.Request, scheme string) (*http.Response, erro
 	if err != nil {
 		return nil, verdict.NewNoResponse(out, progress, err)
 	}
+	progress.Release()
 	if resp.Request = out; resp.Body == nil {
 		resp.Body = http.NoBody
 	}
