@@ -56,12 +56,25 @@ func (fs hostFailures) mostTelling() *keychain.Error {
 	slices.SortStableFunc(fs, func(a, b hostFailure) int { return b.weight() - a.weight() })
 	causes := make([]string, len(fs))
 	for i, f := range fs {
-		if causes[i] = "at " + f.endpoint.Host + ": "; i > 0 && f.err.Provider != "" {
-			causes[i] += f.err.Provider + ": "
+		cause := f.err.Message
+		if i > 0 { // the error has the provider and the trace of the first alone
+			cause = f.cause()
 		}
-		causes[i] += f.err.Message
+		causes[i] = "at " + f.endpoint.Host + ": " + cause
 	}
 	e := *fs[0].err
 	e.Message = strings.Join(causes, "; ")
 	return &e
+}
+
+// cause returns the failure's message with the provider that failed, or with the server's reason for a refusal.
+func (f hostFailure) cause() string {
+	if f.err.Provider != "" {
+		return f.err.Provider + ": " + f.err.Message
+	}
+	i := slices.IndexFunc(f.err.Trace, func(s keychain.Step) bool { return s.Outcome == keychain.OutcomeRefused })
+	if f.err.Reason != keychain.Unauthorized || i < 0 || strings.Contains(f.err.Message, f.err.Trace[i].Message) {
+		return f.err.Message
+	}
+	return f.err.Message + " (" + f.err.Trace[i].Message + ")"
 }

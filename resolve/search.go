@@ -57,13 +57,22 @@ func (s *search) run(ctx context.Context) (found, *keychain.Error) {
 		return found{host: endpoints[0].Host, trace: trace}, failure
 	}
 
-	// The last endpoint is the registry, or stands in its place, and is given all the
-	// time that is left. Mirrors that have hung or been in trouble get a turn after it.
+	// The last endpoint is the registry, or stands in its place. Mirrors that have
+	// hung lately get their turn after it, and those that are in trouble a second one.
 	last := endpoints[len(endpoints)-1]
 	queue, failures := s.passOverHung(endpoints)
 	for i := 0; i < len(queue); i++ {
 		e, beforeLast := queue[i], slices.Contains(queue[i+1:], last)
-		result, failure := s.tryHost(ctx, e, beforeLast, e != last && i+1 < len(queue), len(queue)-i)
+		var share time.Duration
+		switch left := max(s.timeLeft(ctx), time.Microsecond); {
+		case e != last && i+1 < len(queue):
+			share = min(maxMirrorTime, left/time.Duration(len(queue)-i))
+		case e == last && i+1 < len(endpoints): // it may hang too, behind a firewall, while a mirror is back
+			share = left / 2
+		case !s.deadline.IsZero():
+			share = left
+		}
+		result, failure := s.tryHost(ctx, e, beforeLast, share)
 		if failure == nil {
 			return result, nil
 		}
@@ -80,19 +89,15 @@ func (s *search) run(ctx context.Context) (found, *keychain.Error) {
 	return found{trace: failure.Trace}, failure
 }
 
-// tryHost asks one of several hosts. A brief turn retries little. A limited one
-// takes only its share of the time, which is divided among so many hosts.
-func (s *search) tryHost(ctx context.Context, e route.Endpoint, brief, limited bool, hosts int) (result found, failure *keychain.Error) {
+// tryHost asks one of several hosts. A brief turn retries little. share is the
+// host's part of the time, or zero if only ctx limits that.
+func (s *search) tryHost(ctx context.Context, e route.Endpoint, brief bool, share time.Duration) (result found, failure *keychain.Error) {
 	schedule := retry.Patient
 	if brief {
 		schedule = retry.Brief
 	}
-	if limited {
-		result.limit = startTimeout(ctx, min(maxMirrorTime, s.timeLeft(ctx)/time.Duration(hosts)))
-	} else if !s.deadline.IsZero() {
-		result.limit = startTimeout(ctx, s.timeLeft(ctx))
-	}
-	if result.limit != nil {
+	if share != 0 {
+		result.limit = startTimeout(ctx, share)
 		ctx = result.limit
 	}
 	began := time.Now()
