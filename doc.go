@@ -6,6 +6,8 @@
 //
 //   - [github.com/ctxchain/ctxchain/resolve]: tag to digest, and a transport for
 //     any go-containerregistry call. Start here.
+//   - [github.com/ctxchain/ctxchain/resolve/hosts]: the node's mirrors, rewrites
+//     and TLS settings.
 //   - [github.com/ctxchain/ctxchain/keychain]: the chain, which owns deadlines,
 //     caching, backoff and health; its errors; and the Provider interface.
 //   - [github.com/ctxchain/ctxchain/providers]: pull secrets, Docker config, ECR,

@@ -178,7 +178,7 @@ func TestWaiting(t *testing.T) {
 		})
 	})
 	for name, need := range map[string]keychain.Need{"Normal": keychain.Normal, "Required": keychain.Required} {
-		run(t, name+" is never overtaken", func(t *testing.T) {
+		run(t, name+" is never skipped", func(t *testing.T) {
 			chain := newChain(t, keychain.Options{}, newStub("p", need, after(20*time.Second, gives(0, "slow"))))
 			noError(t, accepting("slow", "").try(t, chain, "slow"))
 			got, err := password(within(t, 25*time.Second), chain)
@@ -219,7 +219,7 @@ func TestModes(t *testing.T) {
 		wantError(t, err, keychain.ProviderDenied, "files: failed (InvalidConfig")
 		later.wantFetches(t, 0)
 	})
-	run(t, "FailFast overtakes nothing, and gives a remembered failure at once", func(t *testing.T) {
+	run(t, "FailFast skips no provider, and gives a remembered failure at once", func(t *testing.T) {
 		chain := newChain(t, keychain.Options{FailFast: true}, newStub("cloud", keychain.Optional, hangs))
 		takes(t, 30*time.Second, func() { wantError(t, accepting("").try(t, chain), keychain.ProviderTimeout) })
 		takes(t, 0, func() {

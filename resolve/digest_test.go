@@ -277,7 +277,7 @@ func TestPrivateCA(t *testing.T) {
 	w := newWorld(t, keychaintest.RegistryOptions{})
 	untrusting := w.Transport().Clone()
 	untrusting.TLSClientConfig.RootCAs = x509.NewCertPool()
-	// Leave to use plain HTTP is no leave to fall back to it from a bad certificate.
+	// Even where plain HTTP is allowed, a bad certificate does not lead to it.
 	plain := w.Registry(host, keychaintest.RegistryOptions{PlainHTTP: true})
 	resolver := resolve.New(w.chain, resolve.Options{Transport: untrusting, PlainHTTP: []string{host}})
 	rig.Fails(t, resolver.For(w.with("alice:"+password)), image, keychain.TLSFailure, "unknown authority", "private CA")

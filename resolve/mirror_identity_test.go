@@ -184,7 +184,9 @@ header = {X-Key = %[1]q}`, key)))
 
 func TestWorkloadCannotReadAPrivateMirrorsText(t *testing.T) {
 	w := newWorld(t, keychaintest.RegistryOptions{})
-	w.serve("10.0.0.1", func(rw http.ResponseWriter, _ *http.Request) { http.Error(rw, "internal matters", http.StatusForbidden) })
+	w.serve("10.0.0.1", func(rw http.ResponseWriter, _ *http.Request) {
+		http.Error(rw, "internal matters", http.StatusForbidden)
+	})
 	w.useHosts(mirroredAt(t, "10.0.0.1"))
 	rig.Fails(t, w.root, image, keychain.Unauthorized, "internal matters")
 	if e := rig.Fails(t, w.root.For(w.with()), image, keychain.Unauthorized, "403"); strings.Contains(e.Error(), "internal matters") {

@@ -181,7 +181,7 @@ func TestUnsendableCredentialSpoilsNoOther(t *testing.T) {
 	rig.Contains(t, rig.Resolves(t, w.root.For(workload), image, w.digest).Trace.String(), "control character")
 }
 
-func TestStuckRequestIsOvertaken(t *testing.T) {
+func TestStuckRequestHoldsUpNoOther(t *testing.T) {
 	w := newWorld(t, keychaintest.RegistryOptions{})
 	w.registry.SetFault(keychaintest.Fault{Hang: true, Times: 1})
 	ctx, cancel := context.WithTimeout(t.Context(), time.Hour)

@@ -19,10 +19,10 @@ func TestGet(t *testing.T) {
 		firstFails                         bool
 		want                               string // what each follower gets, and when
 	}{
-		"followers share a value":            {0, time.Hour, 5 * time.Second, false, "1 <nil> 5s"},
-		"and a failure":                      {0, time.Hour, 5 * time.Second, true, "0 broken 5s"},
-		"but not the leader's leaving":       {0, 2 * time.Second, time.Minute, false, "2 <nil> 3s"},
-		"one of them overtakes a stuck load": {3 * time.Second, time.Hour, time.Minute, false, "2 <nil> 4s"},
+		"followers share a value":           {0, time.Hour, 5 * time.Second, false, "1 <nil> 5s"},
+		"and a failure":                     {0, time.Hour, 5 * time.Second, true, "0 broken 5s"},
+		"but not the leader's leaving":      {0, 2 * time.Second, time.Minute, false, "2 <nil> 3s"},
+		"one of them replaces a stuck load": {3 * time.Second, time.Hour, time.Minute, false, "2 <nil> 4s"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {

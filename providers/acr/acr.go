@@ -12,7 +12,7 @@
 //
 // If the one that is there fails, the next is not tried. Its Entra token, which
 // is good for registries only, is exchanged once per host. These registries can
-// have public images, so a slow identity is overtaken.
+// have public images, so a lookup does not wait for a slow identity.
 package acr
 
 import (

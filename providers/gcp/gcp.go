@@ -9,7 +9,7 @@
 //  5. gcloud, if it is on PATH.
 //
 // If the one that is there fails, the next is not tried. These registries have
-// public images, so a slow identity is overtaken.
+// public images, so a lookup does not wait for a slow identity.
 package gcp
 
 import (

@@ -27,6 +27,7 @@ import (
 	"github.com/ctxchain/ctxchain/providers/k8schain"
 	"github.com/ctxchain/ctxchain/providers/kubeletplugin"
 	"github.com/ctxchain/ctxchain/resolve"
+	"github.com/ctxchain/ctxchain/resolve/hosts"
 )
 
 // The documentation's code. It is compiled, and never run.
@@ -61,6 +62,25 @@ var _ = func(ctx context.Context, resolver *resolve.Resolver, ref name.Reference
 	copied = crane.Copy(src, dst, crane.WithTransport(resolver.Transport()), crane.WithAuth(authn.Anonymous))
 	allowed = remote.CheckPushPermission(ref, authn.NewMultiKeychain(), resolver.Transport())
 	return pushed, copied, allowed
+}
+
+var _ = func(chain *keychain.Chain) error {
+	cfg, err := hosts.Load(hosts.Options{Containerd: []string{"/etc/containerd/certs.d"}})
+	if err != nil {
+		return err // it names the file, and the line or key
+	}
+	resolver := resolve.New(chain, resolve.Options{Hosts: cfg})
+	_ = resolver
+	return nil
+}
+
+var _ = func() (*hosts.Config, error) {
+	cfg, err := hosts.New(
+		hosts.Registry{Name: "docker.io", Mirrors: []hosts.Mirror{{URL: "https://mirror.corp.example"}}},
+		hosts.Registry{Name: "111122223333.dkr.ecr.us-west-2.amazonaws.com", Location: "111122223333.dkr.ecr.cn-north-1.amazonaws.com.cn"},
+		hosts.Registry{Name: "registry.corp.example", AllowPrivateRedirect: true},
+	)
+	return cfg, err
 }
 
 var _ = func(sources []keychain.Provider, conditions []metav1.Condition, err error) {
