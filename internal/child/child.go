@@ -38,6 +38,9 @@ type Command struct {
 	Args  []string
 	Env   []string // added to this process's environment
 	Stdin []byte
+	// Terminal, unless it is nil, lets the program prompt the user. The program then
+	// writes to this process's standard error and, if Stdin is nil, reads its standard input.
+	Terminal *Terminal
 
 	shellLine string // the command line, if Shell made this Command
 }
@@ -63,6 +66,16 @@ func (c Command) Run(ctx context.Context) (Output, error) {
 	cmd.SysProcAttr = attributes(c)
 	cmd.Cancel = func() error { return killTree(cmd.Process) }
 	cmd.WaitDelay = pipeDelay
+	if c.Terminal != nil {
+		giveBack, err := c.Terminal.borrow(runCtx)
+		if err != nil {
+			return Output{}, err
+		}
+		defer giveBack()
+		if cmd.Stderr = os.Stderr; c.Stdin == nil {
+			cmd.Stdin = os.Stdin
+		}
+	}
 	if err := cmd.Start(); err != nil {
 		return Output{}, startError(ctx, err)
 	}

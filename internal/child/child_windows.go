@@ -13,10 +13,12 @@ func Shell(line string) Command {
 	return Command{Path: "cmd.exe", shellLine: line}
 }
 
-// attributes hides the console window, and passes a shell command line on
-// unchanged.
+const terminalDevice = "CONIN$"
+
+// attributes hides the console window of a program that may not prompt, and passes
+// a shell command line on unchanged.
 func attributes(c Command) *syscall.SysProcAttr {
-	attrs := &syscall.SysProcAttr{HideWindow: true}
+	attrs := &syscall.SysProcAttr{HideWindow: c.Terminal == nil}
 	if c.shellLine != "" { // cmd.exe does not undo the quoting that Args would get
 		attrs.CmdLine = `cmd.exe /S /C "` + c.shellLine + `"`
 	}
