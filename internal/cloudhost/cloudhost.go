@@ -38,13 +38,29 @@ type AzureCloud struct {
 	Name      string // as azure.json spells it
 	Suffix    string // how its registries' host names end
 	Authority string // the host at which Entra ID issues its tokens
+	ARM       string // the audience of tokens for Azure Resource Manager
 }
 
 // AzureClouds lists the clouds, the public one first.
 var AzureClouds = [...]AzureCloud{
-	{"AzurePublicCloud", ".azurecr.io", "login.microsoftonline.com"},
-	{"AzureChinaCloud", ".azurecr.cn", "login.chinacloudapi.cn"},
-	{"AzureUSGovernmentCloud", ".azurecr.us", "login.microsoftonline.us"},
+	{"AzurePublicCloud", ".azurecr.io", "login.microsoftonline.com", "https://management.core.windows.net/"},
+	{"AzureChinaCloud", ".azurecr.cn", "login.chinacloudapi.cn", "https://management.core.chinacloudapi.cn/"},
+	{"AzureUSGovernmentCloud", ".azurecr.us", "login.microsoftonline.us", "https://management.core.usgovcloudapi.net/"},
+}
+
+// AzureCloudNamed returns the cloud with this name, in any letter case. It accepts
+// the names in azure.json, with or without the final "Cloud", and those that az uses.
+func AzureCloudNamed(name string) (AzureCloud, bool) {
+	name = strings.TrimSpace(name)
+	if strings.EqualFold(name, "AzureCloud") {
+		return AzureClouds[0], true
+	}
+	for _, cloud := range AzureClouds {
+		if strings.EqualFold(cloud.Name, name) || strings.EqualFold(cloud.Name, name+"Cloud") {
+			return cloud, true
+		}
+	}
+	return AzureCloud{}, false
 }
 
 // ACR reports whether host is an Azure Container Registry, and in which cloud. It

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net/http"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/ctxchain/ctxchain/internal/cloudhost"
@@ -27,20 +28,38 @@ type AWS struct {
 	// IMDS is the instance metadata service, and PodIdentity the EKS Pod Identity
 	// agent. Both are nil unless Network.EKS made this fake.
 	IMDS, PodIdentity *Server
-	// Role is the ARN of the role that Network.EKS gave the pod.
+	// ECS is the credentials endpoint of a task. It is nil unless Network.ECS made
+	// this fake.
+	ECS *Server
+	// SSO serves the portal of IAM Identity Center, and SSOOIDC renews its access
+	// tokens. See SSOLogin.
+	SSO, SSOOIDC *Server
+	// SignIn renews the logins that "aws login" makes. See ConsoleLogin.
+	SignIn *Server
+	// Role is the ARN of the role that Network.EKS gave the pod, or Network.ECS the task.
 	Role string
 
-	network  *Network
-	sessions *Issuer                // issues session tokens and IMDS tokens
-	trusts   syncMap[trust, string] // the token audience that each trust requires; "-" for none
+	network       *Network
+	sessions      *Issuer                                  // issues session tokens and IMDS tokens
+	trusts        syncMap[trust, string]                   // the token audience that each trust requires; "-" for none
+	devices       syncMap[string, mfaDevice]               // by the ARN of the role that requires each
+	refreshTokens syncMap[string, *atomic.Pointer[string]] // the ARN that each is for; nil once it has been used
 }
 
-// AWS adds STS and ECR to the network. Unlike EKS, it gives the process no AWS
+// An mfaDevice always shows the same code.
+type mfaDevice struct {
+	serial, code string
+}
+
+// AWS adds STS, ECR and the login APIs to the network. Unlike EKS, it gives the process no AWS
 // identity.
 func (n *Network) AWS() *AWS {
 	a := &AWS{Issuer: newIssuer(12 * time.Hour), network: n, sessions: newIssuer(time.Hour)}
 	a.STS = n.Serve(http.HandlerFunc(a.serveSTS), "sts.*-*-*", "sts-fips.*", "sts.amazonaws.com")
 	a.ECR = n.Serve(http.HandlerFunc(a.serveECR), "api.ecr.*", "api.ecr-*", "ecr.*-*-*", "ecr-fips.*", "ecr-public.*.api.aws")
+	a.SSO = n.Serve(http.HandlerFunc(a.serveSSO), "portal.sso.*-*-*")
+	a.SSOOIDC = n.Serve(http.HandlerFunc(a.serveSSOOIDC), "oidc.*-*-*.amazonaws.*")
+	a.SignIn = n.Serve(http.HandlerFunc(a.serveSignIn), "*.signin.aws.amazon.com", "*.signin.amazonaws*")
 	return a
 }
 
@@ -73,6 +92,12 @@ func (a *AWS) Keys(arn string) (accessKeyID, secretAccessKey string) {
 // subject is the caller's ARN and audience is empty.
 func (a *AWS) Trust(roleARN, subject, audience string) {
 	a.trusts.set(trust{roleARN, subject}, cmp.Or(audience, "-"))
+}
+
+// RequireMFA makes AssumeRole refuse the role unless it is given this device's
+// serial number and code.
+func (a *AWS) RequireMFA(roleARN, serial, code string) {
+	a.devices.set(roleARN, mfaDevice{serial, code})
 }
 
 // session returns temporary keys for arn, in the format of IMDS and the Pod
@@ -168,6 +193,8 @@ func (a *AWS) serveSTS(w http.ResponseWriter, r *http.Request) {
 		refuse(http.StatusBadRequest, "InvalidIdentityToken", "No OpenIDConnect provider found in your account for this issuer")
 	case audience == "":
 		refuse(http.StatusForbidden, "AccessDenied", "Not authorized to perform sts:"+action)
+	case a.devices.get(role) != mfaDevice{r.PostFormValue("SerialNumber"), r.PostFormValue("TokenCode")}:
+		refuse(http.StatusForbidden, "AccessDenied", "MultiFactorAuthentication failed with invalid MFA one time pass code.")
 	case action != "AssumeRole" && time.Now().After(web.expiry()):
 		refuse(http.StatusBadRequest, "ExpiredTokenException", "Token expired")
 	case action != "AssumeRole" && !web.validFor(audience):

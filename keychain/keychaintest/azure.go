@@ -6,17 +6,15 @@ import (
 	"crypto/rsa"
 	"crypto/x509"
 	"fmt"
-	"io"
 	"net/http"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
 	"github.com/ctxchain/ctxchain/internal/cloudhost"
 )
 
-// acrResource is the audience of the Entra ID access tokens that ACR accepts.
+// acrResource is the audience of the Entra ID access tokens that only ACR accepts.
 const acrResource = "https://containerregistry.azure.net"
 
 // Azure is a fake of Entra ID and ACR in Azure's three clouds, with one tenant.
@@ -28,7 +26,8 @@ type Azure struct {
 	*Issuer
 	// Entra serves Entra ID, at each cloud's login host.
 	Entra *Server
-	// Exchange serves /oauth2/exchange for every registry.
+	// Exchange serves /oauth2/exchange for every registry. Like ACR, it also takes
+	// tokens for Azure Resource Manager (ARM), unless RefuseARMTokens says otherwise.
 	Exchange *Server
 	// IMDS is the instance metadata service. It is nil unless Network.AKS made this
 	// fake.
@@ -43,6 +42,9 @@ type Azure struct {
 	secrets      syncMap[string, string]         // client secrets, by client ID
 	keys         syncMap[string, *rsa.PublicKey] // certificate keys, by client ID
 	trusts       syncMap[trust, string]          // the token audience that each trust requires
+	armOnly      syncMap[string, bool]           // by client ID
+	refusesARM   syncMap[string, bool]           // by the registry's host
+	cloud        cloudhost.AzureCloud            // that the process is in
 }
 
 // AKSOptions describe a pod on AKS.
@@ -53,12 +55,15 @@ type AKSOptions struct {
 	// any, the pod gets no workload identity, and Azure.ClientID is the first of
 	// them.
 	ManagedIdentities []string
+	// NoIdentity gives the pod no workload identity, even if the node has no managed
+	// one. IMDS then answers "Identity not found".
+	NoIdentity bool
 }
 
 // Azure adds Entra ID to the network. Unlike AKS, it gives the process no Azure
 // identity.
 func (n *Network) Azure() *Azure {
-	z := &Azure{Issuer: newIssuer(3 * time.Hour), network: n, accessTokens: newIssuer(time.Hour), TenantID: "7e4a4700-0000-4000-8000-000000000001"}
+	z := &Azure{Issuer: newIssuer(3 * time.Hour), network: n, cloud: cloudhost.AzureClouds[0], accessTokens: newIssuer(time.Hour), TenantID: "7e4a4700-0000-4000-8000-000000000001"}
 	z.Entra, z.Exchange = n.Serve(http.HandlerFunc(z.serveEntra)), n.Serve(http.HandlerFunc(z.serveExchange))
 	for _, cloud := range cloudhost.AzureClouds {
 		n.route(z.Entra, cloud.Authority)
@@ -74,10 +79,13 @@ func (n *Network) AKS(opts AKSOptions) *Azure {
 	if i < 0 {
 		panic("keychaintest: no Azure cloud is named " + opts.Cloud)
 	}
-	cloud := cloudhost.AzureClouds[i]
-	z.IMDS = n.Serve(z.imds(cloud, slices.Clone(opts.ManagedIdentities)), "http://"+metadataAddress+"/metadata/")
+	z.cloud = cloudhost.AzureClouds[i]
+	z.IMDS = n.serveMetadata(z.imds(slices.Clone(opts.ManagedIdentities)), "/metadata/", http.Header{"Server": {"IMDS/150.870.65.1"}})
 	if len(opts.ManagedIdentities) > 0 {
 		z.ClientID = opts.ManagedIdentities[0]
+		return z
+	}
+	if opts.NoIdentity {
 		return z
 	}
 	const audience = "api://AzureADTokenExchange"
@@ -85,7 +93,7 @@ func (n *Network) AKS(opts AKSOptions) *Azure {
 	z.Trust(z.ClientID, ServiceAccountSubject(podNamespace, podAccount), audience)
 	n.Setenv("AZURE_TENANT_ID", z.TenantID)
 	n.Setenv("AZURE_CLIENT_ID", z.ClientID)
-	n.Setenv("AZURE_AUTHORITY_HOST", "https://"+cloud.Authority+"/")
+	n.Setenv("AZURE_AUTHORITY_HOST", "https://"+z.cloud.Authority+"/")
 	n.Setenv("AZURE_FEDERATED_TOKEN_FILE", n.WriteFile("aks/token", []byte(ServiceAccountToken(podNamespace, podAccount, audience))))
 	return z
 }
@@ -130,8 +138,33 @@ func (z *Azure) Trust(clientID, subject, audience string) {
 	z.trusts.set(trust{clientID, subject}, audience)
 }
 
-// serveEntra serves OpenID discovery and the client credentials grant, with a
-// secret, a certificate or a federated token. See
+// AccessToken returns a new Entra ID access token for an identity and a resource,
+// such as "https://containerregistry.azure.net". It is for a script that stands in
+// for az or azd to print.
+func (z *Azure) AccessToken(clientID, resource string) string {
+	token, _ := z.accessTokens.issue(claims{Subject: clientID, Audience: audiences{resource}, Issuer: z.cloud.Authority})
+	return token
+}
+
+// OnlyARMTokens makes Entra ID and the managed identity endpoints refuse the
+// identity a token for any resource but ARM.
+func (z *Azure) OnlyARMTokens(clientID string) { z.armOnly.set(clientID, true) }
+
+// RefuseARMTokens makes the registry at host refuse tokens for ARM, as
+// "az acr config authentication-as-arm update --status disabled" does.
+func (z *Azure) RefuseARMTokens(host string) { z.refusesARM.set(host, true) }
+
+// isARM reports whether resource is one of the audiences of ARM, in any cloud.
+func isARM(resource string) bool {
+	host := strings.TrimSuffix(strings.TrimPrefix(resource, "https://"), "/")
+	return slices.Contains([]string{
+		"management.azure.com", "management.chinacloudapi.cn", "management.usgovcloudapi.net",
+		"management.core.windows.net", "management.core.chinacloudapi.cn", "management.core.usgovcloudapi.net",
+	}, host)
+}
+
+// serveEntra serves instance discovery, OpenID discovery and the client
+// credentials grant, with a secret, a certificate or a federated token. See
 // https://learn.microsoft.com/entra/identity-platform/v2-oauth2-client-creds-grant-flow.
 func (z *Azure) serveEntra(w http.ResponseWriter, r *http.Request) {
 	refuse := func(status int, code, message string) {
@@ -140,7 +173,13 @@ func (z *Azure) serveEntra(w http.ResponseWriter, r *http.Request) {
 	base := "https://" + r.Host + "/" + z.TenantID
 	client, secret, assertion := r.PostFormValue("client_id"), r.PostFormValue("client_secret"), r.PostFormValue("client_assertion")
 	federated := readClaims(assertion)
+	resource, _, _ := strings.Cut(r.PostFormValue("scope"), "/.default")
 	switch audience := z.trusts.get(trust{client, federated.Subject}); {
+	case r.URL.Path == "/common/discovery/instance":
+		writeJSON(w, http.StatusOK, jsonObject{
+			"tenant_discovery_endpoint": base + "/v2.0/.well-known/openid-configuration",
+			"metadata":                  []jsonObject{{"preferred_network": r.Host, "preferred_cache": r.Host, "aliases": []string{r.Host}}},
+		})
 	case !strings.HasPrefix(r.URL.Path, "/"+z.TenantID+"/"):
 		refuse(http.StatusBadRequest, "90002", "Tenant not found.")
 	case strings.HasSuffix(r.URL.Path, "/openid-configuration"):
@@ -151,51 +190,27 @@ func (z *Azure) serveEntra(w http.ResponseWriter, r *http.Request) {
 		refuse(http.StatusUnauthorized, "700213", "No matching federated identity record found for presented assertion subject.")
 	case audience != "" && !federated.validFor(audience):
 		refuse(http.StatusUnauthorized, "700212", "No matching federated identity record found for presented assertion audience.")
+	case z.armOnly.get(client) && !isARM(resource):
+		oauthError(w, http.StatusBadRequest, "invalid_resource", "AADSTS500011: The resource principal named "+resource+" was not found in the tenant.")
 	default:
-		resource, _, _ := strings.Cut(r.PostFormValue("scope"), "/.default")
 		token, issued := z.accessTokens.issue(claims{Subject: client, Audience: audiences{resource}, Issuer: r.Host})
 		writeJSON(w, http.StatusOK, jsonObject{"access_token": token, "token_type": "Bearer", "expires_in": issued.expiresIn()})
-	}
-}
-
-// imds returns the metadata service of a node with the assigned managed
-// identities. See
-// https://learn.microsoft.com/entra/identity/managed-identities-azure-resources/how-to-use-vm-token.
-func (z *Azure) imds(cloud cloudhost.AzureCloud, assigned []string) http.HandlerFunc {
-	return func(w http.ResponseWriter, r *http.Request) {
-		w.Header().Set("Server", "IMDS/150.870.65.1")
-		client, resource := r.FormValue("client_id"), r.FormValue("resource")
-		if id := r.FormValue("msi_res_id"); id != "" { // in this fake, a resource ID ends in the client ID
-			client = id[strings.LastIndexByte(id, '/')+1:]
-		}
-		switch {
-		case r.Header.Get("Metadata") != "true":
-			oauthError(w, http.StatusBadRequest, "bad_request_102", "Required metadata header not specified")
-		case r.URL.Path == "/metadata/instance/compute/azEnvironment":
-			_, _ = io.WriteString(w, cloud.Name)
-		case client == "" && len(assigned) > 1:
-			oauthError(w, http.StatusBadRequest, "invalid_request", "Multiple user assigned identities exist, please specify the clientId / resourceId of the identity in the token request")
-		case len(assigned) == 0, client != "" && !slices.Contains(assigned, client):
-			oauthError(w, http.StatusBadRequest, "invalid_request", "Identity not found")
-		default:
-			token, issued := z.accessTokens.issue(claims{Subject: cmp.Or(client, assigned[0]), Audience: audiences{resource}, Issuer: cloud.Authority})
-			writeJSON(w, http.StatusOK, jsonObject{
-				"access_token": token, "token_type": "Bearer", "resource": resource,
-				"expires_in": strconv.Itoa(issued.expiresIn()), "expires_on": strconv.FormatInt(issued.expiry().Unix(), 10),
-			})
-		}
 	}
 }
 
 // serveExchange exchanges an Entra ID access token for an ACR refresh token. See
 // https://github.com/Azure/acr/blob/master/docs/AAD-OAuth.md.
 func (z *Azure) serveExchange(w http.ResponseWriter, r *http.Request) {
-	who, ok := z.accessTokens.verify(r.PostFormValue("access_token"), acrResource)
+	token, audience := r.PostFormValue("access_token"), acrResource
+	if sent := readClaims(token).Audience; len(sent) == 1 && isARM(sent[0]) && !z.refusesARM.get(r.Host) {
+		audience = sent[0]
+	}
+	who, ok := z.accessTokens.verify(token, audience)
 	cloud, known := cloudhost.ACR(r.Host)
 	if !ok || (known && cloud.Authority != who.Issuer) || r.PostFormValue("service") != r.Host || r.PostFormValue("grant_type") != "access_token" {
 		registryError(w, http.StatusUnauthorized, "UNAUTHORIZED", "the access token is not good for this registry. CorrelationId: "+rand.Text())
 		return
 	}
-	token, _ := z.issueJWT(claims{Subject: who.Subject, Audience: audiences{r.Host}})
-	writeJSON(w, http.StatusOK, jsonObject{"refresh_token": token})
+	refreshToken, _ := z.issueJWT(claims{Subject: who.Subject, Audience: audiences{r.Host}})
+	writeJSON(w, http.StatusOK, jsonObject{"refresh_token": refreshToken})
 }

@@ -40,7 +40,7 @@ func (n *Network) EKS(opts EKSOptions) *AWS {
 	a := n.AWS()
 	roles := "arn:" + cloudhost.AWSPartition(opts.Region) + ":iam::111122223333:role/"
 	a.Role = roles + "controller"
-	a.IMDS = n.Serve(a.imds(opts, roles+"node"), "http://"+metadataAddress+"/latest/")
+	a.IMDS = n.serveMetadata(a.imds(opts, roles+"node"), "/latest/", http.Header{"Server": {"EC2ws"}})
 	a.PodIdentity = n.Serve(http.HandlerFunc(a.servePodIdentity), "http://169.254.170.23")
 
 	tokenFor := func(audience string) string {

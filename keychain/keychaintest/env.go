@@ -13,6 +13,10 @@ import (
 //     sets PATH to "bin" under it;
 //   - it points Google's and AWS's metadata variables at the network.
 //
+// Those variables tell a provider that there is a metadata server, so it gets the
+// SDK's full time and retries. Unset them with Setenv to test a machine on which
+// nothing says so.
+//
 // Azure has no such variable, so always give the providers the network's
 // Transport.
 //

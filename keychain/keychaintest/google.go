@@ -1,6 +1,7 @@
 package keychaintest
 
 import (
+	"cmp"
 	"crypto/rand"
 	"crypto/rsa"
 	"crypto/x509"
@@ -8,6 +9,7 @@ import (
 	"io"
 	"net/http"
 	"strings"
+	"sync/atomic"
 	"time"
 )
 
@@ -27,6 +29,8 @@ type Google struct {
 	// TokenAPI serves the OAuth token endpoint, STS and impersonation.
 	TokenAPI *Server
 	// Metadata is the metadata server. It is nil unless Network.GKE made this fake.
+	// Like GKE's, it hands out the same token until that has five minutes left.
+	// RevokeTokens and SetTokenLifetime make it issue a new one.
 	Metadata *Server
 	// ServiceAccount is the email address of the identity that Network.GKE gave the
 	// pod.
@@ -37,6 +41,13 @@ type Google struct {
 	keys          syncMap[string, *rsa.PublicKey] // service account keys, by email address
 	pools         syncMap[string, string]         // for each STS audience, the audience that a subject token must have
 	trusts        syncMap[trust, bool]            // who may impersonate whom
+	podToken      atomic.Pointer[podToken]        // nil until the metadata server has issued one
+}
+
+// A podToken is the token that the metadata server is handing out.
+type podToken struct {
+	value    string
+	lifetime int64 // the Issuer's, when it was issued
 }
 
 // Google adds Google's token APIs to the network. Unlike GKE, it gives the process
@@ -54,7 +65,8 @@ func (n *Network) GKE() *Google {
 	g := n.Google()
 	g.ServiceAccount = "controller@project.iam.gserviceaccount.com"
 	g.pools.set(gkeAudience, gkePool)
-	g.Metadata = n.Serve(http.HandlerFunc(g.serveMetadata), "http://"+metadataAddress+"/computeMetadata/", "http://metadata.google.internal")
+	g.Metadata = n.serveMetadata(http.HandlerFunc(g.serveMetadata), "/computeMetadata/", http.Header{"Metadata-Flavor": {"Google"}})
+	n.route(g.Metadata, "http://metadata.google.internal")
 	return g
 }
 
@@ -101,6 +113,26 @@ func (g *Google) AddProvider(provider, audience string) {
 // Trust lets an identity impersonate the service account with this email address.
 func (g *Google) Trust(email, identity string) { g.trusts.set(trust{email, identity}, true) }
 
+// AccessToken returns a new access token for identity, for a script that stands in
+// for gcloud to print.
+func (g *Google) AccessToken(identity string) string {
+	token, _ := g.issue(claims{Subject: identity, Audience: audiences{"google"}})
+	return token
+}
+
+// writePodToken responds with the pod's token, which it replaces only shortly
+// before it expires. See
+// https://cloud.google.com/compute/docs/access/authenticate-workloads.
+func (g *Google) writePodToken(w http.ResponseWriter) {
+	token := cmp.Or(g.podToken.Load(), new(podToken))
+	c, valid := g.verify(token.value, "google")
+	if lifetime := g.lifetime.Load(); !valid || token.lifetime != lifetime || c.Subject != g.ServiceAccount || time.Until(c.expiry()) <= 5*time.Minute {
+		token = &podToken{g.AccessToken(g.ServiceAccount), lifetime}
+		g.podToken.Store(token)
+	}
+	writeJSON(w, http.StatusOK, jsonObject{"access_token": token.value, "token_type": "Bearer", "expires_in": readClaims(token.value).expiresIn()})
+}
+
 // writeToken responds with a new access token for identity.
 func (g *Google) writeToken(w http.ResponseWriter, identity string) {
 	token, issued := g.issue(claims{Subject: identity, Audience: audiences{"google"}})
@@ -108,7 +140,6 @@ func (g *Google) writeToken(w http.ResponseWriter, identity string) {
 }
 
 func (g *Google) serveMetadata(w http.ResponseWriter, r *http.Request) {
-	w.Header().Set("Metadata-Flavor", "Google")
 	path := strings.TrimPrefix(r.URL.Path, "/computeMetadata/v1/")
 	value, known := map[string]string{
 		"project/project-id": "project", "instance/attributes/cluster-location": "us-central1", "instance/attributes/cluster-name": "cluster",
@@ -117,7 +148,7 @@ func (g *Google) serveMetadata(w http.ResponseWriter, r *http.Request) {
 	case r.Header.Get("Metadata-Flavor") != "Google":
 		http.Error(w, "Missing Metadata-Flavor:Google header.", http.StatusForbidden)
 	case path == "instance/service-accounts/default/token":
-		g.writeToken(w, g.ServiceAccount)
+		g.writePodToken(w)
 	case known:
 		_, _ = io.WriteString(w, value)
 	default:

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"io"
+	"maps"
 	"net/http"
 	"slices"
 	"strconv"
@@ -20,6 +21,7 @@ const maxRecorded = 1000
 type Server struct {
 	network *Network
 	handler http.Handler
+	header  http.Header   // sent with every response, even a Fault's
 	url     func() string // starts the server's own listener on first use
 
 	mu           sync.Mutex    // guards the fields below
@@ -117,6 +119,7 @@ func (s *Server) recordRequest(r *http.Request) (f Fault, faultChanged <-chan st
 }
 
 func (s *Server) serve(w http.ResponseWriter, r *http.Request) {
+	maps.Copy(w.Header(), s.header)
 	f, faultChanged := s.recordRequest(r)
 	if f.Delay > 0 {
 		s.stall(r, time.After(f.Delay), nil)

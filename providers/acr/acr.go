@@ -1,23 +1,32 @@
-// Package acr gives tokens for Azure Container Registry, in the public, China and
+// Package acr gets tokens for Azure Container Registry, in the public, China and
 // US Government clouds.
 //
-// The process's identity is the first of:
+// The process's identity is Options.Credential, or else the one in the azure.json
+// that Options.ConfigFile or $AZURE_CONTAINER_REGISTRY_CONFIG names. Without either,
+// these sources are asked in the order of azidentity's DefaultAzureCredential:
 //
-//  1. Options.Credential;
-//  2. the azure.json in Options.ConfigFile or $AZURE_CONTAINER_REGISTRY_CONFIG;
-//  3. $AZURE_CLIENT_SECRET, $AZURE_CLIENT_CERTIFICATE_PATH or
-//     $AZURE_FEDERATED_TOKEN_FILE, each with $AZURE_TENANT_ID and $AZURE_CLIENT_ID;
+//  1. $AZURE_CLIENT_SECRET or $AZURE_CLIENT_CERTIFICATE_PATH;
+//  2. workload identity, that is $AZURE_FEDERATED_TOKEN_FILE;
+//  3. the older $AZURE_CERTIFICATE_PATH or $AZURE_FEDERATED_TOKEN;
 //  4. the managed identity, which $AZURE_CLIENT_ID selects if there are several;
-//  5. az, if it is on PATH.
+//  5. az, then azd, if they are on PATH.
 //
-// If the one that is there fails, the next is not tried. Its Entra token, which
-// is good for registries only, is exchanged once per host. These registries can
-// have public images, so a lookup does not wait for a slow identity.
+// The first three also need $AZURE_TENANT_ID and $AZURE_CLIENT_ID. A source that is
+// unavailable is passed over, and a refusal ends the search. $AZURE_TOKEN_CREDENTIALS
+// narrows the list as it does for DefaultAzureCredential.
+//
+// The identity's Entra token is exchanged at each registry for that registry's own.
+// It is one that only registries accept, unless the identity can get no such token:
+// see Options.ARMRegistries.
+//
+// These registries can have public images, so a lookup does not wait for a slow
+// identity unless the registry wants a login.
 package acr
 
 import (
 	"context"
 	"net/http"
+	"sync/atomic"
 	"time"
 
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore"
@@ -31,10 +40,18 @@ import (
 
 // Options configure the provider.
 type Options struct {
-	// Hosts are served besides Azure's own. Each is sent the Entra token.
+	// Hosts are registries to serve besides Azure's own. Each is sent the Entra token.
 	Hosts []string
-	// Credential replaces the search for an identity. It counts as one of the
-	// public cloud, unless $AZURE_AUTHORITY_HOST names another.
+	// ARMRegistries are the hosts that may be sent a token for Azure Resource Manager
+	// (ARM) in any lookup.
+	//
+	// Some identities can get no token for registries, only one for ARM, which allows
+	// all that the identity may do in its subscriptions. Such a token is sent only in
+	// the process's own lookups, and only to Azure's own login servers. A workload's
+	// lookup, or a host in Hosts, gets it only if the registry is listed here.
+	ARMRegistries []string
+	// Credential replaces the search for an identity. It is taken to be in the
+	// public cloud, unless $AZURE_AUTHORITY_HOST or $AZURE_ENVIRONMENT names another.
 	Credential azcore.TokenCredential
 	// ConfigFile is an azure.json, as on the nodes of AKS.
 	ConfigFile string
@@ -45,60 +62,70 @@ type Options struct {
 }
 
 // New returns the provider named "acr".
-func New(opts Options) keychain.Provider {
-	return &provider{opts: &opts, hosts: cloud.Hosts(opts.Hosts)}
+func New(opts Options) keychain.Provider { return newProvider(opts) }
+
+func newProvider(opts Options) *provider {
+	return &provider{opts: &opts, hosts: cloud.Hosts(opts.Hosts), armRegistries: cloud.Hosts(opts.ARMRegistries)}
 }
 
 type provider struct {
-	opts     *Options
-	hosts    map[string]bool
-	presence cloud.Presence
-	// recent lets a burst of new hosts, which tenants choose, share one request
-	// to Entra ID or IMDS instead of running into their limits.
-	recent memo.Cache[struct{}, recent]
-}
-
-type recent struct {
-	token entraToken
-	err   error
-	until time.Time
+	opts                 *Options
+	hosts, armRegistries map[string]bool
+	seenIMDS             atomic.Bool                        // Azure's IMDS has answered, so this machine is on Azure
+	recent               memo.Cache[resource, searchResult] // see recentToken
 }
 
 func (*provider) Name() string { return "acr" }
 
 func (p *provider) Match(req keychain.Request) (keychain.Scope, bool) {
 	host := regname.Host(req.Target.RegistryStr())
-	_, ok := cloudhost.ACR(host)
-	return keychain.Scope{Key: host, Shared: true, Need: keychain.Optional}, ok || p.hosts[host]
+	_, isAzures := cloudhost.ACR(host)
+	scope := keychain.Scope{Key: host, Shared: true, Need: keychain.Optional}
+	// Lookups that may not use an ARM token must not share a result with those that
+	// may. A workload could otherwise use, and refresh, a login that came from one.
+	if isAzures && !p.allowsARM(req) {
+		scope.Key += " for workloads"
+	}
+	return scope, isAzures || p.hosts[host]
 }
 
 func (p *provider) Fetch(ctx context.Context, req keychain.Request) (keychain.Result, error) {
-	return cloud.Result(p.credential(ctx, regname.Host(req.Target.RegistryStr())))
+	return cloud.Result(p.credential(ctx, req))
 }
 
-func (p *provider) credential(ctx context.Context, host string) (keychain.Credential, error) {
-	id, err := p.identity()
+// credential gets an Entra token, and exchanges it at the registry.
+//
+// A failure to get the token is the identity's, and concerns every registry. The
+// failures that concern only this one are PartitionMismatch or have TargetCaused set.
+func (p *provider) credential(ctx context.Context, req keychain.Request) (keychain.Credential, error) {
+	host := regname.Host(req.Target.RegistryStr())
+	sources, err := p.sources()
 	if err != nil {
 		return keychain.Credential{}, err
 	}
-	if err := checkCloud(id.name, id.cloud, host); err != nil && !id.probe {
+	// If the settings show that the identity is in another cloud, get no token at all.
+	if first := sources[0]; first.cloud != "" {
+		if err := checkCloud(first.name, first.cloud, host); err != nil {
+			return keychain.Credential{}, err
+		}
+	}
+	token, err := p.tokenFor(ctx, req, sources, p.recentToken)
+	if err != nil {
 		return keychain.Credential{}, err
 	}
-	got, err := p.recent.Get(ctx, struct{}{},
-		func(r recent) bool { return time.Now().Before(r.until) },
-		func(recent) (recent, error) {
-			token, err := id.token(ctx)
-			life := min(time.Until(token.expires)/2, 5*time.Second)
-			if err != nil {
-				life = time.Second // the chain's shortest backoff
-			}
-			return recent{token, err, time.Now().Add(life)}, nil
-		})
+	return exchange(ctx, p.opts.Transport, host, token)
+}
+
+// recentToken is search, with its result shared for a few seconds. Tenants choose
+// the hosts, so a burst of new ones must not run into the rate limit of IMDS or
+// Entra ID. The key is the resource, so that a token for ARM is never returned in
+// place of one for registries.
+func (p *provider) recentToken(ctx context.Context, sources []source, res resource) searchResult {
+	result, err := p.recent.Get(ctx, res,
+		func(r searchResult) bool { return time.Now().Before(r.until) },
+		func(searchResult) (searchResult, error) { return search(ctx, sources, res), nil })
 	if err != nil {
-		return keychain.Credential{}, cloud.Foreign(err, id.name, err)
+		return searchResult{err: cloud.Foreign(err, "the Azure identity", err)}
 	}
-	if got.err != nil {
-		return keychain.Credential{}, got.err
-	}
-	return exchange(ctx, p.opts.Transport, host, got.token)
+	return result
 }

@@ -2,22 +2,27 @@ package acr
 
 import (
 	"context"
+	"errors"
 	"net/http"
 	"os"
 	"strings"
+	"time"
 
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore"
 	azcloud "github.com/Azure/azure-sdk-for-go/sdk/azcore/cloud"
-	"github.com/Azure/azure-sdk-for-go/sdk/azcore/policy"
 	"github.com/Azure/azure-sdk-for-go/sdk/azidentity"
 
 	"github.com/ctxchain/ctxchain/internal/scrub"
 	"github.com/ctxchain/ctxchain/internal/textfile"
+	"github.com/ctxchain/ctxchain/keychain"
 	"github.com/ctxchain/ctxchain/providers/internal/cloud"
 )
 
-// An app is an Entra application, with the first that is set of a secret, a
-// certificate and an assertion.
+// entraLongestPause is the SDK's longest pause between two tries at Entra ID or a registry.
+const entraLongestPause = time.Minute
+
+// An app is an Entra application. It proves its identity with the first that is
+// set of a secret, a certificate and an assertion.
 type app struct {
 	authority      authority
 	transport      http.RoundTripper
@@ -26,6 +31,9 @@ type app struct {
 	secret                 string
 	certPath, certPassword string
 	assertion              func(context.Context) (string, error)
+
+	// optional lets the search go on after any failure.
+	optional bool
 }
 
 func (a app) name() string {
@@ -38,62 +46,69 @@ func (a app) name() string {
 	return "the " + proof + " of client " + scrub.Name(a.client)
 }
 
-func (a app) identity() identity {
-	return identity{name: a.name(), cloud: a.authority.orPublic().cloud, token: a.token}
+func (a app) source() source {
+	s := source{name: a.name(), token: a.token}
+	if !a.optional {
+		s.cloud = a.authority.orPublic().cloud
+	}
+	return s
 }
 
-// clientOptions turn off the SDK's retries, which take minutes; the chain backs off instead.
-func clientOptions(client *cloud.Client) azcore.ClientOptions {
-	return azcore.ClientOptions{Transport: client.HTTP(), Retry: policy.RetryOptions{MaxRetries: -1}}
-}
-
-// token makes a new credential each time, since one holds a lock while it fetches.
-func (a app) token(ctx context.Context) (entraToken, error) {
+// token makes a new SDK credential each time, since one holds a lock during its requests.
+func (a app) token(ctx context.Context, res resource) (entraToken, *miss) {
 	for _, variable := range []string{"AZURE_REGIONAL_AUTHORITY_NAME", "MSAL_FORCE_REGION"} {
 		if os.Getenv(variable) == "TryAutoDetect" {
-			return entraToken{}, cloud.Invalid(variable+"=TryAutoDetect would ask IMDS through the proxy, past our transports", "name the region, or unset it")
+			return entraToken{}, &miss{failure: cloud.Invalid(variable+"=TryAutoDetect would ask IMDS through the proxy, past our transports", "name the region, or unset it")}
 		}
 	}
-	client := cloud.NewAPI(ctx, a.transport)
-	defer client.Close()
-	client.Hide(a.secret, a.certPassword)
-	credential, err := a.credential(ctx, client)
-	if err != nil {
-		return entraToken{}, err
+	var assertion string
+	if a.assertion != nil { // it is read here, since the SDK would reduce its error to text
+		var err error
+		if assertion, err = a.assertion(ctx); err != nil {
+			return entraToken{}, &miss{failure: cloud.Foreign(ctx.Err(), "the token source of "+a.name(), err)}
+		}
 	}
-	token, err := credential.GetToken(ctx, tokenRequest())
-	switch {
-	case err == nil:
-		return entraToken{value: token.Token, expires: token.ExpiresOn, identity: a.name(), tenant: a.tenant}, nil
-	case !client.Last().Made() && ctx.Err() == nil:
-		return entraToken{}, cloud.Invalid(a.name()+" cannot be used: "+client.Quote(err.Error()), "")
+	entra := cloud.NewAPI(a.transport)
+	defer entra.Close()
+	entra.Hide(a.secret, a.certPassword)
+	token, failed := cloud.Call(ctx, entra.Send, func(ctx context.Context, client *http.Client) (azcore.AccessToken, error) {
+		credential, err := a.credential(assertion, azcore.ClientOptions{
+			Transport: client, Retry: retryOptions(ctx, entraLongestPause),
+			Cloud: azcloud.Configuration{ActiveDirectoryAuthorityHost: a.authority.orPublic().url},
+		})
+		if err != nil {
+			return azcore.AccessToken{}, err
+		}
+		return credential.GetToken(ctx, tokenRequest(res))
+	})
+	if failed == nil {
+		return entraToken{value: token.Token, expires: token.ExpiresOn, identity: a.name(), tenant: a.tenant, cloud: a.authority.orPublic().cloud}, nil
 	}
-	failure := client.Failure("Entra ID", a.name())
-	return entraToken{}, cloud.Advise(failure, entraHint(failure.Message))
+	if failed.Unsent() {
+		failure, ok := errors.AsType[*keychain.Error](failed.Err)
+		if !ok {
+			failure = cloud.Invalid(a.name()+" cannot be used: "+entra.Quote(failed.Err.Error()), "")
+		}
+		return entraToken{}, &miss{failure: failure, unavailable: true}
+	}
+	failure := entra.Failure(failed, "Entra ID", a.name())
+	code, message := failed.Problem()
+	unknownResource := code == "invalid_resource" || strings.Contains(message, "AADSTS500011:")
+	return entraToken{}, &miss{failure: cloud.Advise(failure, entraHint(message)), unavailable: a.optional, mayHaveARM: unknownResource}
 }
 
-func (a app) credential(ctx context.Context, client *cloud.Client) (credential azcore.TokenCredential, err error) {
-	opts := clientOptions(client)
-	opts.Cloud = azcloud.Configuration{ActiveDirectoryAuthorityHost: a.authority.orPublic().url}
-	// Instance discovery would check any other authority at the public cloud's.
+// credential returns the SDK's credential. Instance discovery is off, since it
+// would ask the public cloud about any other authority.
+func (a app) credential(assertion string, opts azcore.ClientOptions) (azcore.TokenCredential, error) {
 	switch {
 	case a.secret != "":
-		credential, err = azidentity.NewClientSecretCredential(a.tenant, a.client, a.secret,
+		return azidentity.NewClientSecretCredential(a.tenant, a.client, a.secret,
 			&azidentity.ClientSecretCredentialOptions{ClientOptions: opts, DisableInstanceDiscovery: true})
 	case a.certPath != "":
 		return a.certificate(opts)
-	default:
-		var assertion string
-		if assertion, err = a.assertion(ctx); err != nil { // here, since the SDK would flatten the error
-			return nil, err
-		}
-		credential, err = azidentity.NewClientAssertionCredential(a.tenant, a.client, func(context.Context) (string, error) { return assertion, nil },
-			&azidentity.ClientAssertionCredentialOptions{ClientOptions: opts, DisableInstanceDiscovery: true})
 	}
-	if err != nil {
-		return nil, cloud.Invalid(a.name()+" cannot be used: "+client.Quote(err.Error()), "")
-	}
-	return credential, nil
+	return azidentity.NewClientAssertionCredential(a.tenant, a.client, func(context.Context) (string, error) { return assertion, nil },
+		&azidentity.ClientAssertionCredentialOptions{ClientOptions: opts, DisableInstanceDiscovery: true})
 }
 
 func (a app) certificate(opts azcore.ClientOptions) (azcore.TokenCredential, error) {
@@ -121,6 +136,8 @@ func (a app) certificate(opts azcore.ClientOptions) (azcore.TokenCredential, err
 	return credential, nil
 }
 
+// entraHint returns the fix for an error message of Entra ID. See
+// https://learn.microsoft.com/entra/identity-platform/reference-error-codes.
 func entraHint(message string) string {
 	has := func(code string) bool { return strings.Contains(message, "AADSTS"+code+":") }
 	switch {

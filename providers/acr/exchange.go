@@ -10,6 +10,9 @@ import (
 	"strings"
 	"time"
 
+	"github.com/Azure/azure-sdk-for-go/sdk/azcore/policy"
+	"github.com/Azure/azure-sdk-for-go/sdk/azcore/runtime"
+	"github.com/Azure/azure-sdk-for-go/sdk/azcore/streaming"
 	"github.com/google/go-containerregistry/pkg/authn"
 
 	"github.com/ctxchain/ctxchain/internal/cloudhost"
@@ -20,17 +23,9 @@ import (
 const (
 	// refreshTokenUser tells ACR that the password is a refresh token.
 	refreshTokenUser = "00000000-0000-0000-0000-000000000000"
-	assumedLife      = time.Hour // of one that does not say; ACR's last about three
+	// assumedLife is the life of a refresh token that does not state one. ACR's last about three hours.
+	assumedLife = time.Hour
 )
-
-// An entraToken is an access token for the registry scope.
-type entraToken struct {
-	value    string
-	expires  time.Time
-	identity string
-	tenant   string // "" if not known
-	cloud    string // likewise
-}
 
 // checkCloud refuses a host of another cloud than the identity's, where both are known.
 func checkCloud(identity, home, host string) error {
@@ -45,7 +40,10 @@ func checkCloud(identity, home, host string) error {
 	}
 }
 
-// exchange trades the token for the registry's own.
+// exchange trades an Entra token for the registry's own refresh token. See
+// https://github.com/Azure/acr/blob/master/docs/AAD-OAuth.md.
+//
+// Its failures concern this registry only.
 func exchange(ctx context.Context, transport http.RoundTripper, host string, token entraToken) (keychain.Credential, error) {
 	if err := checkCloud(token.identity, token.cloud, host); err != nil {
 		return keychain.Credential{}, err
@@ -54,24 +52,55 @@ func exchange(ctx context.Context, transport http.RoundTripper, host string, tok
 	if token.tenant != "" {
 		form.Set("tenant", token.tenant)
 	}
-	client := cloud.NewAPI(ctx, transport)
-	defer client.Close()
-	answer := client.Send(ctx, http.MethodPost, "https://"+host+"/oauth2/exchange", http.Header{"Content-Type": {"application/x-www-form-urlencoded"}}, form.Encode())
-	var body struct {
-		RefreshToken string `json:"refresh_token"`
+	registry := cloud.NewAPI(transport)
+	defer registry.Close()
+	send := func(req *http.Request) cloud.Answer {
+		a := registry.Send(req)
+		// The SDK would retry any fault for seconds, even a mistyped registry's name.
+		a.Final = a.Fault != nil && !a.Fault.Passing
+		return a
 	}
-	if !answer.OK() || json.Unmarshal(answer.Body, &body) != nil || body.RefreshToken == "" {
-		failure := client.Failure("the registry's token exchange", token.identity)
+	refreshToken, failed := cloud.Call(ctx, send, func(ctx context.Context, client *http.Client) (string, error) {
+		return postForm(ctx, client, "https://"+host+"/oauth2/exchange", form)
+	})
+	if failed != nil {
+		failure := registry.Failure(failed, "the registry's token exchange", token.identity)
 		failure.TargetCaused = true
 		return keychain.Credential{}, cloud.Advise(failure, "check that the registry is in the identity's tenant, that the identity has AcrPull on it, and its firewall")
 	}
 	return keychain.Credential{
-		Config:  &authn.AuthConfig{Username: refreshTokenUser, Password: body.RefreshToken},
+		Config:  &authn.AuthConfig{Username: refreshTokenUser, Password: refreshToken},
 		Source:  token.identity,
-		Expires: expiry(body.RefreshToken),
+		Expires: expiry(refreshToken),
 	}, nil
 }
 
+// postForm sends the exchange with the SDK's retries, and returns the refresh token.
+func postForm(ctx context.Context, client *http.Client, target string, form url.Values) (string, error) {
+	req, err := runtime.NewRequest(ctx, http.MethodPost, target)
+	if err != nil {
+		return "", err
+	}
+	if err := req.SetBody(streaming.NopCloser(strings.NewReader(form.Encode())), "application/x-www-form-urlencoded"); err != nil {
+		return "", err
+	}
+	resp, err := runtime.NewPipeline("", "", runtime.PipelineOptions{}, &policy.ClientOptions{
+		Transport: client, Retry: retryOptions(ctx, entraLongestPause), Telemetry: policy.TelemetryOptions{Disabled: true},
+	}).Do(req)
+	if err != nil {
+		return "", err
+	}
+	defer resp.Body.Close()
+	var body struct {
+		RefreshToken string `json:"refresh_token"`
+	}
+	if resp.StatusCode >= http.StatusMultipleChoices || json.NewDecoder(resp.Body).Decode(&body) != nil || body.RefreshToken == "" {
+		return "", cloud.ErrNoToken
+	}
+	return body.RefreshToken, nil
+}
+
+// expiry returns the "exp" claim of a refresh token. The exchange's response has no other.
 func expiry(jwt string) time.Time {
 	_, rest, _ := strings.Cut(jwt, ".")
 	encoded, _, _ := strings.Cut(rest, ".")

@@ -5,125 +5,69 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/url"
 	"os"
-	"slices"
 	"strings"
 
-	"github.com/Azure/azure-sdk-for-go/sdk/azcore/policy"
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore/runtime"
 	"github.com/Azure/azure-sdk-for-go/sdk/azidentity"
 
 	"github.com/ctxchain/ctxchain/internal/cloudhost"
 	"github.com/ctxchain/ctxchain/internal/scrub"
 	"github.com/ctxchain/ctxchain/internal/textfile"
+	"github.com/ctxchain/ctxchain/keychain"
 	"github.com/ctxchain/ctxchain/providers/internal/cloud"
 )
 
-// resource is the same in every cloud. A token for ARM would work too, and could do far more.
-const resource = "https://containerregistry.azure.net"
-
-func tokenRequest() policy.TokenRequestOptions {
-	return policy.TokenRequestOptions{Scopes: []string{resource + "/.default"}}
-}
-
-// An identity is a way to get an Entra token.
-type identity struct {
-	name  string
-	cloud string // "" if not known
-	// probe is set where it is not known that there is an identity at all.
-	probe bool
-	token func(context.Context) (entraToken, error)
-}
-
-// An authority is an Entra ID. The zero value is none named.
-type authority struct {
-	url, cloud string
-}
-
-func authorityOf(c cloudhost.AzureCloud) authority {
-	return authority{"https://" + c.Authority + "/", c.Name}
-}
-
-func (a authority) orPublic() authority { return cmp.Or(a, authorityOf(cloudhost.AzureClouds[0])) }
-
-func authorityFromEnv() (authority, error) {
-	value := strings.TrimSpace(os.Getenv("AZURE_AUTHORITY_HOST"))
-	if value == "" {
-		return authority{}, nil
+// sources returns the sources of the process's identity, at least one, in the order to ask them.
+func (p *provider) sources() ([]source, error) {
+	path := cmp.Or(p.opts.ConfigFile, os.Getenv("AZURE_CONTAINER_REGISTRY_CONFIG"))
+	if p.opts.Credential == nil && path == "" {
+		return p.defaultSources()
 	}
-	if !strings.Contains(value, "://") {
-		value = "https://" + value
-	}
-	u, err := url.Parse(value)
-	if err != nil || u.Scheme != "https" || u.Host == "" {
-		return authority{}, cloud.Invalid("AZURE_AUTHORITY_HOST is not an https URL", "")
-	}
-	for _, c := range cloudhost.AzureClouds {
-		if strings.EqualFold(u.Hostname(), c.Authority) {
-			return authority{value, c.Name}, nil
-		}
-	}
-	return authority{url: value}, nil
-}
-
-// identity picks one. DefaultAzureCredential is not used: it makes callers wait
-// without their contexts, and sticks for good to whichever source works first.
-func (p *provider) identity() (identity, error) {
-	home, err := authorityFromEnv()
-	if err != nil {
-		return identity{}, err
+	home, invalid := authorityFromEnv()
+	if invalid != nil {
+		return nil, invalid
 	}
 	if p.opts.Credential != nil {
-		return p.callers(home), nil
+		return []source{p.fromCredential(home)}, nil
 	}
-	if path := cmp.Or(p.opts.ConfigFile, os.Getenv("AZURE_CONTAINER_REGISTRY_CONFIG")); path != "" {
-		return p.fromFile(path, home)
-	}
-
-	a := app{
-		authority: home, transport: p.opts.Transport,
-		tenant: os.Getenv("AZURE_TENANT_ID"), client: os.Getenv("AZURE_CLIENT_ID"),
-		secret:   os.Getenv("AZURE_CLIENT_SECRET"),
-		certPath: os.Getenv("AZURE_CLIENT_CERTIFICATE_PATH"), certPassword: os.Getenv("AZURE_CLIENT_CERTIFICATE_PASSWORD"),
-	}
-	if path := os.Getenv("AZURE_FEDERATED_TOKEN_FILE"); path != "" {
-		a.assertion = func(context.Context) (string, error) { return cloud.ReadToken(path) }
-	}
-	switch {
-	case a.secret == "" && a.certPath == "" && a.assertion == nil:
-		return p.ambient(a.client, home), nil
-	case a.tenant == "" || a.client == "":
-		return identity{}, cloud.Invalid("an Azure secret, certificate or token file is set without both AZURE_TENANT_ID and AZURE_CLIENT_ID",
-			"set both; with workload identity, annotate the ServiceAccount with azure.workload.identity/client-id")
-	}
-	return a.identity(), nil
+	s, err := p.fromFile(path, home)
+	return []source{s}, err
 }
 
-func (p *provider) callers(home authority) identity {
+// fromCredential returns the source for Options.Credential.
+func (p *provider) fromCredential(home authority) source {
 	const name = "the caller's TokenCredential"
-	return identity{name: name, cloud: home.orPublic().cloud, token: func(ctx context.Context) (entraToken, error) {
-		token, err := p.opts.Credential.GetToken(ctx, tokenRequest())
-		if refusal, ok := errors.AsType[*azidentity.AuthenticationFailedError](err); ok && refusal.RawResponse != nil {
-			body, _ := runtime.Payload(refusal.RawResponse) // without it there is still the status
-			return entraToken{}, cloud.Rejected("Entra ID", name, refusal.RawResponse.StatusCode, body)
-		}
+	return source{name: name, cloud: home.orPublic().cloud, token: func(ctx context.Context, res resource) (entraToken, *miss) {
+		token, err := p.opts.Credential.GetToken(ctx, tokenRequest(res))
 		if err != nil {
-			return entraToken{}, cloud.Foreign(ctx.Err(), name, err)
+			return entraToken{}, credentialMiss(ctx, "Entra ID", name, err)
 		}
 		return entraToken{value: token.Token, expires: token.ExpiresOn, identity: name}, nil
 	}}
 }
 
-// fromFile reads the azure.json of Kubernetes' Azure cloud provider.
-func (p *provider) fromFile(path string, home authority) (identity, error) {
+// credentialMiss explains the error of a credential whose requests we do not see.
+func credentialMiss(ctx context.Context, service, name string, err error) *miss {
+	if refusal, ok := errors.AsType[*azidentity.AuthenticationFailedError](err); ok && refusal.RawResponse != nil {
+		body, _ := runtime.Payload(refusal.RawResponse) // without it there is still the status
+		failure := cloud.Rejected(service, name, refusal.RawResponse.StatusCode, body)
+		return &miss{failure: failure, mayHaveARM: failure.Reason == keychain.ProviderDenied}
+	}
+	// A credential that runs az reports a refusal as text too.
+	return &miss{failure: cloud.Foreign(ctx.Err(), name, err), mayHaveARM: ctx.Err() == nil && strings.Contains(err.Error(), "AADSTS")}
+}
+
+// fromFile returns the source that an azure.json describes. See
+// https://cloud-provider-azure.sigs.k8s.io/install/configs/.
+func (p *provider) fromFile(path string, home authority) (source, error) {
 	var file struct {
 		Cloud, TenantID, UserAssignedIdentityID                                string
 		AADClientID, AADClientSecret, AADClientCertPath, AADClientCertPassword string
 		UseManagedIdentityExtension                                            bool
 	}
-	invalid := func(problem string) (identity, error) {
-		return identity{}, cloud.Invalid(path+": "+problem, "point AZURE_CONTAINER_REGISTRY_CONFIG at an azure.json, or unset it")
+	invalid := func(problem string) (source, error) {
+		return source{}, cloud.Invalid(path+": "+problem, "point AZURE_CONTAINER_REGISTRY_CONFIG at an azure.json, or unset it")
 	}
 	data, err := textfile.Read(path)
 	if err == nil {
@@ -133,14 +77,11 @@ func (p *provider) fromFile(path string, home authority) (identity, error) {
 		return invalid(err.Error())
 	}
 	if name := strings.TrimSpace(file.Cloud); name != "" {
-		i := slices.IndexFunc(cloudhost.AzureClouds[:], func(c cloudhost.AzureCloud) bool {
-			return strings.EqualFold(c.Name, name) || strings.EqualFold(c.Name, name+"Cloud")
-		})
-		switch {
-		case i >= 0 && (home.url == "" || home.cloud != ""):
-			home = authorityOf(cloudhost.AzureClouds[i])
-		case i >= 0:
-			home.cloud = cloudhost.AzureClouds[i].Name
+		switch c, known := cloudhost.AzureCloudNamed(name); {
+		case known && (home.url == "" || home.cloud != ""):
+			home = authorityOf(c)
+		case known: // keep the custom authority
+			home.cloud = c.Name
 		case home.url == "":
 			return invalid(fmt.Sprintf("cloud %q is not AzurePublicCloud, AzureChinaCloud or AzureUSGovernmentCloud, and AZURE_AUTHORITY_HOST is not set", scrub.Name(name)))
 		}
@@ -152,11 +93,11 @@ func (p *provider) fromFile(path string, home authority) (identity, error) {
 	}
 	switch {
 	case file.UseManagedIdentityExtension:
-		return p.managed(strings.TrimSpace(file.UserAssignedIdentityID), home, true), nil
+		return managedIdentity{provider: p, selector: strings.TrimSpace(file.UserAssignedIdentityID), home: home, required: true}.source(), nil
 	case a.secret == "" && a.certPath == "":
 		return invalid("it has none of useManagedIdentityExtension, aadClientSecret and aadClientCertPath")
 	case a.tenant == "" || a.client == "":
 		return invalid("it needs both tenantId and aadClientId")
 	}
-	return a.identity(), nil
+	return a.source(), nil
 }

@@ -18,7 +18,7 @@ const (
 	clientKey, tenantKey         = "azure.workload.identity/client-id", "azure.workload.identity/tenant-id"
 )
 
-// isID accepts a GUID or a domain name: one segment of a URL's path, and no more.
+// isID accepts a GUID or a domain name. The value goes into a URL's path, so it must be one segment.
 var isID = kube.Pattern(`[A-Za-z0-9]([A-Za-z0-9.-]{0,251}[A-Za-z0-9])?`)
 
 // isTenant also refuses the words that make MSAL speak another protocol.
@@ -28,13 +28,16 @@ func isTenant(s string) bool {
 
 // WorkloadIdentityOptions configure the provider of workloads' own identities.
 type WorkloadIdentityOptions struct {
-	// Cluster must be a cluster.TokenRequester too.
+	// Cluster is where ServiceAccounts are read. It must be a cluster.TokenRequester too.
 	Cluster cluster.Reader
-	// Audience is that of ServiceAccount tokens. The default is "api://AzureADTokenExchange".
+	// Audience is the audience of the ServiceAccount tokens. The default is "api://AzureADTokenExchange".
 	Audience string
 
 	// Hosts are as in Options.
 	Hosts []string
+	// ARMRegistries are the only hosts that may be sent a workload's token for Azure
+	// Resource Manager, where its identity can get none for registries. See Options.
+	ARMRegistries []string
 	// Transport is as in Options.
 	Transport http.RoundTripper
 }
@@ -43,24 +46,35 @@ type WorkloadIdentityOptions struct {
 // the Entra identity that its ServiceAccount names: in the kubelet's annotations
 // kubernetes.azure.com/acr-client-id and acr-tenant-id, or else in
 // azure.workload.identity/client-id and tenant-id. As with that project's webhook,
-// the last defaults to $AZURE_TENANT_ID. Tokens go to $AZURE_AUTHORITY_HOST, or
-// else to the public cloud.
+// the last defaults to $AZURE_TENANT_ID. Tokens go to the cloud that
+// $AZURE_AUTHORITY_HOST or $AZURE_ENVIRONMENT names, or else to the public one.
 func NewWorkloadIdentity(opts WorkloadIdentityOptions) keychain.Provider {
 	audience := cmp.Or(opts.Audience, "api://AzureADTokenExchange")
-	return &kube.IdentityProvider{Own: New(Options{Hosts: opts.Hosts}), Cluster: opts.Cluster, Parse: func(req keychain.Request, annotations kube.Annotations) (*kube.Identity, error) {
+	p := newProvider(Options{Hosts: opts.Hosts, ARMRegistries: opts.ARMRegistries, Transport: opts.Transport})
+	return &kube.IdentityProvider{Own: byHost{p}, Cluster: opts.Cluster, Parse: func(req keychain.Request, annotations kube.Annotations) (*kube.Identity, error) {
 		a, err := annotatedApp(annotations)
 		if a.client == "" || err != nil {
 			return nil, err
 		}
 		a.transport = opts.Transport
-		host := regname.Host(req.Target.RegistryStr())
 		return &kube.Identity{Name: "client " + a.client + " in tenant " + a.tenant, Exchange: func(ctx context.Context, token kube.TokenFunc) (keychain.Credential, error) {
 			a.assertion = func(ctx context.Context) (string, error) { return token(ctx, audience) }
-			return a.credentialFor(ctx, host)
+			return p.workloadCredential(ctx, req, a)
 		}}, nil
 	}}
 }
 
+// byHost gives a provider scopes that are named for the host alone. It serves
+// workloads only, so it need not keep them apart from the process.
+type byHost struct{ *provider }
+
+func (b byHost) Match(req keychain.Request) (keychain.Scope, bool) {
+	scope, ok := b.provider.Match(req)
+	scope.Key = regname.Host(req.Target.RegistryStr())
+	return scope, ok
+}
+
+// annotatedApp returns the application that a ServiceAccount names. Its client is "" if there is none.
 func annotatedApp(annotations kube.Annotations) (app, error) {
 	clientAt, tenantAt, defaultTenant := clientKey, tenantKey, os.Getenv("AZURE_TENANT_ID")
 	if annotations.Has(pullClientKey) || annotations.Has(pullTenantKey) {
@@ -80,14 +94,18 @@ func annotatedApp(annotations kube.Annotations) (app, error) {
 	return a, nil
 }
 
-func (a app) credentialFor(ctx context.Context, host string) (_ keychain.Credential, err error) {
-	if a.authority, err = authorityFromEnv(); err != nil {
+// workloadCredential gets the registry's token for a workload's application.
+func (p *provider) workloadCredential(ctx context.Context, req keychain.Request, a app) (keychain.Credential, error) {
+	host := regname.Host(req.Target.RegistryStr())
+	home, invalid := authorityFromEnv()
+	if invalid != nil {
+		return keychain.Credential{}, invalid
+	}
+	a.authority = home
+	if err := checkCloud(a.name(), home.orPublic().cloud, host); err != nil {
 		return keychain.Credential{}, err
 	}
-	if err := checkCloud(a.name(), a.authority.orPublic().cloud, host); err != nil {
-		return keychain.Credential{}, err
-	}
-	token, err := a.token(ctx)
+	token, err := p.tokenFor(ctx, req, []source{a.source()}, search)
 	if err != nil {
 		return keychain.Credential{}, err
 	}

@@ -1,25 +1,30 @@
-// Package ecr gives tokens for Amazon ECR, in every partition, and ECR Public.
+// Package ecr gets tokens for Amazon ECR, in every partition, and for ECR Public.
 //
-// The process's identity is chosen as the AWS SDK chooses it, the first of:
+// It chooses the process's identity as the AWS SDK does, and uses the first of:
 //
 //  1. Options.Config;
 //  2. static keys in the environment;
 //  3. IRSA, that is $AWS_WEB_IDENTITY_TOKEN_FILE and $AWS_ROLE_ARN;
-//  4. the profile: keys, a role, a web identity, SSO or credential_process;
+//  4. the profile: keys, a role, a web identity, SSO, login_session or credential_process;
 //  5. ECS or EKS Pod Identity;
 //  6. the instance's role, from IMDS.
 //
-// If the one that is there fails, the next is not tried. One token serves all
-// the accounts of a region.
+// If that identity fails, the next is not tried. Requests are retried by the SDK's
+// own rules, for as long as the context allows. The SDK also renews an SSO or
+// login_session login, and saves the new one in its cache under ~/.aws.
+//
+// One token serves all the accounts of a region.
 package ecr
 
 import (
 	"context"
 	"errors"
 	"net/http"
+	"sync/atomic"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 
+	"github.com/ctxchain/ctxchain/internal/child"
 	"github.com/ctxchain/ctxchain/internal/cloudhost"
 	"github.com/ctxchain/ctxchain/internal/memo"
 	"github.com/ctxchain/ctxchain/internal/regname"
@@ -37,8 +42,14 @@ type Options struct {
 	Config *aws.Config
 	// RoleARN is a role to assume with the identity.
 	RoleARN string
-	// ExternalID goes with RoleARN.
+	// ExternalID is sent to STS when RoleARN is assumed.
 	ExternalID string
+	// Terminal lets the provider use this process's terminal. A profile's
+	// credential_process then gets standard input and standard error, and the user is
+	// asked for the code of a role that has mfa_serial. Keys that were obtained in
+	// either way are reused until they expire. Set it only in a command-line tool,
+	// and give the chain a Timeout that leaves time to type.
+	Terminal bool
 	// Transport is for STS, SSO and ECR. The default follows the proxy variables and $AWS_CA_BUNDLE.
 	Transport http.RoundTripper
 	// MetadataTransport is for IMDS, ECS and Pod Identity. The default never uses a proxy.
@@ -49,7 +60,7 @@ type Options struct {
 func New(opts Options) keychain.Provider { return newProvider(opts) }
 
 func newProvider(opts Options) *provider {
-	p := &provider{opts: &opts, hosts: map[string]cloudhost.ECRHost{}}
+	p := &provider{opts: &opts, hosts: map[string]cloudhost.ECRHost{}, terminal: child.NewTerminal(opts.Terminal)}
 	for host, region := range opts.Hosts {
 		p.hosts[regname.Host(host)] = cloudhost.ECRHost{Partition: cloudhost.AWSPartition(region), Region: region}
 	}
@@ -59,9 +70,10 @@ func newProvider(opts Options) *provider {
 type provider struct {
 	opts        *Options
 	hosts       map[string]cloudhost.ECRHost
-	privateOnly bool
-	presence    cloud.Presence
-	sessions    memo.Cache[[3]string, session]
+	privateOnly bool            // ECR Public is not served
+	terminal    *child.Terminal // nil unless Options.Terminal is set
+	seenIMDS    atomic.Bool     // IMDS has answered, so this is an EC2 instance
+	sessions    memo.Cache[sessionKey, session]
 }
 
 func (*provider) Name() string { return "ecr" }
@@ -89,18 +101,21 @@ func (p *provider) Match(req keychain.Request) (keychain.Scope, bool) {
 
 func (p *provider) Fetch(ctx context.Context, req keychain.Request) (keychain.Result, error) {
 	credential, err := p.credential(ctx, req, func(f *fetch) (session, error) { return f.ownSession(ctx, req.Refused) })
-	// ECR Public needs no login, and few identities may have one.
-	if e, ok := errors.AsType[*keychain.Error](err); ok && (e.Reason == keychain.PartitionMismatch || e.Reason == keychain.ProviderDenied && e.TargetCaused) {
-		if registry, _ := p.registry(req); registry.Public {
+	// ECR Public works without a login, and few identities are allowed one. So it is
+	// not a failure if this identity cannot have one.
+	registry, _ := p.registry(req)
+	if e, ok := errors.AsType[*keychain.Error](err); ok && registry.Public {
+		if e.Reason == keychain.PartitionMismatch || (e.Reason == keychain.ProviderDenied && e.TargetCaused) {
 			err = &cloud.Absent{Note: e.Message, Slow: true}
 		}
 	}
 	return cloud.Result(credential, err)
 }
 
-// credential gets the registry's token with the keys that open gives.
+// credential gets the registry's token, in two steps: open gets the identity's
+// keys, and then ECR in the registry's region is called with them.
 func (p *provider) credential(ctx context.Context, req keychain.Request, open func(*fetch) (session, error)) (keychain.Credential, error) {
-	f := &fetch{provider: p, api: cloud.NewAPI(ctx, p.opts.Transport)}
+	f := &fetch{provider: p, api: cloud.NewAPI(p.opts.Transport)}
 	defer f.api.Close()
 	f.target, _ = p.registry(req)
 	if err := f.load(ctx); err != nil {
@@ -110,5 +125,5 @@ func (p *provider) credential(ctx context.Context, req keychain.Request, open fu
 	if err != nil {
 		return keychain.Credential{}, err
 	}
-	return f.token(ctx, s.identity, s.keys)
+	return f.token(ctx, s)
 }

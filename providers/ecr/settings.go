@@ -13,6 +13,7 @@ import (
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/config"
+	"github.com/aws/aws-sdk-go-v2/credentials"
 
 	"github.com/ctxchain/ctxchain/internal/cloudhost"
 	"github.com/ctxchain/ctxchain/internal/netfault"
@@ -21,10 +22,11 @@ import (
 	"github.com/ctxchain/ctxchain/providers/internal/cloud"
 )
 
-// A fetch is one run from settings to token. Nothing of the SDK's outlives it.
+// A fetch holds the settings and the HTTP client of one Fetch.
 //
-// It does not use config.LoadDefaultConfig, whose credential caches fetch without
-// a deadline, serve expired keys, and write to disk and to stderr.
+// It uses the SDK's credential providers directly. config.LoadDefaultConfig would
+// put them behind a cache that fetches without a deadline, so that one request
+// that is never answered blocks all later ones.
 type fetch struct {
 	*provider
 	target cloudhost.ECRHost
@@ -32,18 +34,23 @@ type fetch struct {
 
 	env     config.EnvConfig
 	profile config.SharedConfig
-	// unreadable is why the profile may have been missed. It matters only if the profile does.
-	unreadable error
-	config     aws.Config // its Region is the identity's home, or ""
+	// badProfile is why the profile could not be loaded. It is the error unless the
+	// identity comes from the environment.
+	badProfile error
+	// badFile describes a shared file that the SDK skips or misreads. It is the error
+	// if no identity is found, since the file was probably meant to have one.
+	badFile error
+	// config is for the SDK's clients. Its Region is the process's home region, or "".
+	config aws.Config
 }
 
+// load reads the environment and the profile, unless Options.Config replaces them.
 func (f *fetch) load(ctx context.Context) (err error) {
 	if own := f.opts.Config; own != nil {
 		f.config = own.Copy()
 		if doer := own.HTTPClient; doer != nil {
 			f.api.Use(netfault.RoundTripFunc(func(req *http.Request) (*http.Response, error) { return doer.Do(req) }))
 		}
-		f.config.HTTPClient = f.api.HTTP()
 		return nil
 	}
 	if f.env, err = config.NewEnvConfig(); err != nil {
@@ -52,7 +59,6 @@ func (f *fetch) load(ctx context.Context) (err error) {
 	f.loadProfile(ctx)
 	f.config = aws.Config{
 		Region:           cmp.Or(f.env.Region, f.profile.Region),
-		HTTPClient:       f.api.HTTP(),
 		ConfigSources:    []any{f.env, f.profile}, // for AWS_ENDPOINT_URL_*, FIPS and dual-stack
 		RetryMaxAttempts: cmp.Or(f.env.RetryMaxAttempts, f.profile.RetryMaxAttempts),
 	}
@@ -73,13 +79,9 @@ func (f *fetch) loadProfile(ctx context.Context) {
 		switch data, err := textfile.ReadBytes(path); {
 		case errors.Is(err, fs.ErrNotExist), errors.Is(err, fs.ErrPermission), errors.Is(err, syscall.ENOTDIR):
 		case err != nil:
-			f.unreadable = cloud.Invalid(path+": "+err.Error(), "")
-		case hidesSection(data):
-			f.unreadable = cloud.Invalid(path+" has a byte order mark or is UTF-16, which the AWS SDK misreads", "save it as UTF-8 without a byte order mark")
-		case bytes.Contains(data, []byte("]\r")) && !bytes.Contains(data, []byte("\n")):
-			f.unreadable = cloud.Invalid(path+" ends its lines with CR alone, which the AWS SDK misreads", "save it as UTF-8 with LF or CRLF")
+			f.badFile = cloud.Invalid(path+": "+err.Error(), "")
 		default:
-			usable[i] = []string{path}
+			usable[i], f.badFile = []string{path}, cmp.Or(checkEncoding(path, data), f.badFile)
 		}
 	}
 	name := cmp.Or(f.env.SharedConfigProfile, config.DefaultSharedConfigProfile)
@@ -90,20 +92,38 @@ func (f *fetch) loadProfile(ctx context.Context) {
 	switch {
 	case err == nil:
 		f.profile = profile
-	case f.unreadable != nil:
+	case isAbsent && f.env.SharedConfigProfile == "": // the default profile need not exist
+	case f.badFile != nil:
+		f.badProfile = f.badFile
 	case !isAbsent:
-		f.unreadable = cloud.Invalid(fmt.Sprintf("AWS profile %q in %s or %s: %s", name, files[0], files[1], f.api.Quote(err.Error())), "")
-	case f.env.SharedConfigProfile != "":
-		f.unreadable = cloud.Invalid(fmt.Sprintf("AWS profile %q is in neither %s nor %s", absent.Profile, files[0], files[1]), "correct AWS_PROFILE, or unset it")
+		f.badProfile = cloud.Invalid(fmt.Sprintf("AWS profile %q in %s or %s: %s", name, files[0], files[1], f.api.Quote(err.Error())), "")
+	default:
+		f.badProfile = cloud.Invalid(fmt.Sprintf("AWS profile %q is in neither %s nor %s", absent.Profile, files[0], files[1]), "correct AWS_PROFILE, or unset it")
 	}
 }
 
-// hidesSection reports whether the file's encoding keeps the SDK from seeing its first section, or all.
-func hidesSection(data []byte) bool {
-	text := textfile.Decode(data)
-	return !bytes.HasSuffix(data, text) || len(text) != len(data) && bytes.HasPrefix(bytes.TrimLeft(text, " \t"), []byte("["))
+// checkEncoding returns an error if the way a shared file was saved hides some or
+// all of its sections from the SDK.
+func checkEncoding(path string, data []byte) error {
+	text, hasMark := bytes.CutPrefix(data, []byte("\uFEFF"))
+	markHidesSection := hasMark && bytes.HasPrefix(bytes.TrimLeft(text, " \t"), []byte("["))
+	switch {
+	case markHidesSection, bytes.IndexByte(data, 0) >= 0:
+		return cloud.Invalid(path+" has a byte order mark or is UTF-16, which the AWS SDK misreads", "save it as UTF-8 without a byte order mark")
+	case bytes.Contains(data, []byte("]\r")) && !bytes.Contains(data, []byte("\n")):
+		return cloud.Invalid(path+" ends its lines with CR alone, which the AWS SDK misreads", "save it as UTF-8 with LF or CRLF")
+	}
+	return nil
 }
 
+// configFor returns the settings for a client of an AWS API in region.
+func (f *fetch) configFor(client *http.Client, region string, keys aws.Credentials) aws.Config {
+	cfg := f.config
+	cfg.HTTPClient, cfg.Region, cfg.Credentials = client, region, credentials.StaticCredentialsProvider{Value: keys}
+	return cfg
+}
+
+// loadRoots makes the default transport trust the certificates in AWS_CA_BUNDLE.
 func (f *fetch) loadRoots() error {
 	path := cmp.Or(f.env.CustomCABundle, f.profile.CustomCABundle)
 	if path == "" || f.opts.Transport != nil {

@@ -3,7 +3,6 @@ package ecr
 import (
 	"cmp"
 	"context"
-	"errors"
 	"net/http"
 	"strings"
 
@@ -23,9 +22,9 @@ var isRoleARN = kube.Pattern(`arn:aws(-[a-z]+){0,3}:iam::\d{12}:role/[\w+=,.@/-]
 
 // WorkloadIdentityOptions configure the provider of workloads' own identities.
 type WorkloadIdentityOptions struct {
-	// Cluster must be a cluster.TokenRequester too.
+	// Cluster is where ServiceAccounts are read. It must be a cluster.TokenRequester too.
 	Cluster cluster.Reader
-	// Audience is that of ServiceAccount tokens. The default is "sts.amazonaws.com".
+	// Audience is the audience of the ServiceAccount tokens. The default is "sts.amazonaws.com".
 	Audience string
 
 	// Hosts are as in Options.
@@ -63,20 +62,22 @@ func NewWorkloadIdentity(opts WorkloadIdentityOptions) keychain.Provider {
 	}}
 }
 
-// checkCluster keeps tokens in the cluster's partition: a tenant chooses both the role and the image.
+// checkCluster refuses a registry outside the cluster's partition. A tenant chooses
+// both the role and the image, and could otherwise have a ServiceAccount token sent
+// to another partition's STS.
 func (f *fetch) checkCluster() error {
 	partition := cmp.Or(cloudhost.AWSPartition(f.config.Region), partitionOfARN(f.env.RoleARN), "aws")
-	err := f.checkPartition(identity{name: "this cluster", partition: partition})
-	if e, ok := errors.AsType[*keychain.Error](err); ok {
+	if e := f.mismatch("this cluster", partition); e != nil {
 		e.Hint = "use a role and a registry in the cluster's partition, which the controller's AWS_REGION decides"
+		return e
 	}
-	return err
+	return nil
 }
 
-// sessionOf names the workload in CloudTrail.
+// sessionOf returns a role session name that identifies the workload in CloudTrail.
 func sessionOf(w keychain.Workload) string {
 	session := strings.Map(func(r rune) rune {
-		if 'a' <= r && r <= 'z' || '0' <= r && r <= '9' || r == '.' {
+		if ('a' <= r && r <= 'z') || ('0' <= r && r <= '9') || r == '.' {
 			return r
 		}
 		return '-'

@@ -1,9 +1,11 @@
 package gcp
 
 import (
-	"cmp"
 	"context"
+	"errors"
 	"fmt"
+	"net/http"
+	"net/netip"
 	"os"
 	"path/filepath"
 	"runtime"
@@ -25,22 +27,26 @@ const (
 	loginHint = "run gcloud auth application-default login"
 )
 
-// credentialsFile returns the file to use, or "".
-func (p *provider) credentialsFile() string {
-	if named := cmp.Or(p.opts.CredentialsFile, os.Getenv("GOOGLE_APPLICATION_CREDENTIALS")); named != "" {
-		return named
+// defaultFile returns the path of the file that "gcloud auth application-default
+// login" writes, or "" if there is none that can be read. gcloud writes it under
+// CLOUDSDK_CONFIG if that is set, while Google's Go libraries look only in the
+// usual place, so both are tried.
+func defaultFile() string {
+	home, _ := os.UserHomeDir() // without one the path is relative, and is skipped
+	usual := filepath.Join(home, ".config", "gcloud")
+	if runtime.GOOS == "windows" {
+		usual = filepath.Join(os.Getenv("APPDATA"), "gcloud")
 	}
-	dir := os.Getenv("CLOUDSDK_CONFIG")
-	if home, _ := os.UserHomeDir(); dir == "" && runtime.GOOS == "windows" {
-		dir = filepath.Join(os.Getenv("APPDATA"), "gcloud")
-	} else if dir == "" && home != "" {
-		dir = filepath.Join(home, ".config", "gcloud")
+	for _, dir := range []string{os.Getenv("CLOUDSDK_CONFIG"), usual} {
+		path := filepath.Join(dir, "application_default_credentials.json")
+		if !filepath.IsAbs(path) {
+			continue
+		}
+		if _, err := textfile.ReadBytes(path); err == nil || errors.Is(err, textfile.ErrTooLarge) {
+			return path
+		}
 	}
-	path := filepath.Join(dir, "application_default_credentials.json")
-	if _, err := os.Stat(path); err != nil || !filepath.IsAbs(path) {
-		return ""
-	}
-	return path
+	return ""
 }
 
 // A keyFile is what we need to know of a credentials file; x/oauth2 reads the rest.
@@ -77,6 +83,8 @@ func (f *keyFile) describe() (identity, hint string, err error) {
 	}
 }
 
+// fromFile gets a token with a credentials file of any type. See
+// https://google.aip.dev/auth/4110.
 func (p *provider) fromFile(ctx context.Context, path, host string) (keychain.Credential, error) {
 	invalid := func(problem string) (keychain.Credential, error) {
 		return keychain.Credential{}, cloud.Invalid(path+": "+problem, fileHint)
@@ -102,28 +110,57 @@ func (p *provider) fromFile(ctx context.Context, path, host string) (keychain.Cr
 		}
 	}
 
-	// A new token source each time, on a client that ends with ctx: x/oauth2 keeps
-	// the context that it is given, locks around its requests, and sends some without one.
-	client := cloud.NewAPI(ctx, p.opts.Transport)
-	defer client.Close()
-	client.DivertMetadata(p.opts.MetadataTransport) // an external account's subject token may come from there
+	api, metadata := cloud.NewAPI(p.opts.Transport), cloud.NewMetadata(p.opts.MetadataTransport)
+	defer api.Close()
+	defer metadata.Close()
 	for f := &file; f != nil; f = f.Source {
-		client.Hide(f.PrivateKey, f.RefreshToken)
+		api.Hide(f.PrivateKey, f.RefreshToken)
 	}
-	credentials, err := google.CredentialsFromJSONWithType(context.WithValue(ctx, oauth2.HTTPClient, client.HTTP()), data, google.CredentialsType(file.Type), platformScope)
-	if err != nil {
-		return invalid(client.Quote(err.Error()))
+	send := func(req *http.Request) cloud.Answer {
+		if isMetadataAddress(req.URL.Hostname()) { // an external account's subject token may come from there
+			return metadata.SendWithin(req, cloud.Limits{Connect: metadataConnect})
+		}
+		return api.Send(req)
 	}
-	token, err := credentials.TokenSource.Token()
+	token, failed := callTokenSource(ctx, send, func(ctx context.Context) (oauth2.TokenSource, error) {
+		credentials, err := google.CredentialsFromJSONWithType(ctx, data, google.CredentialsType(file.Type), platformScope)
+		if err != nil {
+			return nil, err
+		}
+		return credentials.TokenSource, nil
+	})
 	switch {
-	case err == nil && token.AccessToken != "":
+	case failed == nil:
 		return login(identity, token.AccessToken, token.Expiry), nil
-	case err == nil || client.Last().Made():
-		return keychain.Credential{}, cloud.Advise(client.Failure(tokenAPI, identity), hint)
-	case ctx.Err() != nil:
-		return keychain.Credential{}, cloud.Foreign(ctx.Err(), "the credential source of "+identity, err)
-	case strings.Contains(err.Error(), "private key"): // the rest describes its bytes
+	case failed.TimedOut: // it may have been waiting for a program
+		return keychain.Credential{}, cloud.Foreign(failed.Err, "the credential source of "+identity, failed.Err)
+	case failed.Made():
+		return keychain.Credential{}, cloud.Advise(api.Failure(failed, tokenAPI, identity), hint)
+	case strings.Contains(failed.Err.Error(), "private key"): // the rest of the error describes the key's bytes
 		return invalid(`its "private_key" is not a PEM private key`)
 	}
-	return invalid(client.Quote(err.Error()))
+	return invalid(api.Quote(failed.Err.Error()))
+}
+
+// callTokenSource gets one token from the source that newSource makes. A source is
+// never used twice: x/oauth2 keeps the context that it was made with, and holds a
+// lock during its requests.
+func callTokenSource(ctx context.Context, send cloud.Sender, newSource func(context.Context) (oauth2.TokenSource, error)) (*oauth2.Token, *cloud.Failed) {
+	return cloud.Call(ctx, send, func(ctx context.Context, client *http.Client) (*oauth2.Token, error) {
+		source, err := newSource(context.WithValue(ctx, oauth2.HTTPClient, client))
+		if err != nil {
+			return nil, err
+		}
+		token, err := source.Token()
+		if err == nil && token.AccessToken == "" {
+			err = cloud.ErrNoToken
+		}
+		return token, err
+	})
+}
+
+// isMetadataAddress reports whether hostname is that of any cloud's metadata server.
+func isMetadataAddress(hostname string) bool {
+	addr, err := netip.ParseAddr(hostname)
+	return (err == nil && addr.IsLinkLocalUnicast()) || hostname == "fd00:ec2::254" || hostname == "metadata.google.internal"
 }

@@ -1,21 +1,26 @@
-// Package gcp gives access tokens for gcr.io and Artifact Registry.
+// Package gcp gets access tokens for gcr.io and Artifact Registry.
 //
 // The process's identity is the first of:
 //
 //  1. Options.Token;
 //  2. the file in Options.CredentialsFile or $GOOGLE_APPLICATION_CREDENTIALS;
-//  3. gcloud's application default credentials file;
+//  3. the default credentials file, from "gcloud auth application-default login";
 //  4. the metadata server, at $GCE_METADATA_HOST if that is set;
-//  5. gcloud, if it is on PATH.
+//  5. gcloud's own login, if gcloud is on PATH.
 //
-// If the one that is there fails, the next is not tried. These registries have
-// public images, so a lookup does not wait for a slow identity.
+// If that identity fails, the next is not tried, with one exception: gcloud is
+// asked when the default credentials file is broken or its login has lapsed.
+//
+// These registries have public images, so a lookup does not wait for a slow identity
+// unless the registry wants a login.
 package gcp
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"net/http"
+	"os"
 	"time"
 
 	"github.com/google/go-containerregistry/pkg/authn"
@@ -31,8 +36,8 @@ const platformScope = "https://www.googleapis.com/auth/cloud-platform"
 
 // Options configure the provider.
 type Options struct {
-	// Hosts are served besides Google's own. The token is good for all that the
-	// identity may do on Google Cloud, so list only hosts that you trust with it.
+	// Hosts are registries to serve besides Google's own. The token allows all that
+	// the identity may do on Google Cloud, so list only hosts that you trust with it.
 	Hosts []string
 	// CredentialsFile is an application default credentials file of any type.
 	// Such a file can name URLs and commands: never take one from a tenant.
@@ -48,13 +53,13 @@ type Options struct {
 
 // New returns the provider named "gcp".
 func New(opts Options) keychain.Provider {
-	return &provider{opts: opts, hosts: cloud.Hosts(opts.Hosts)}
+	return &provider{opts: opts, hosts: cloud.Hosts(opts.Hosts), metadata: newMetadataServer(opts.MetadataTransport)}
 }
 
 type provider struct {
 	opts     Options
 	hosts    map[string]bool
-	presence cloud.Presence
+	metadata *metadataServer
 }
 
 func (*provider) Name() string { return "gcp" }
@@ -65,34 +70,79 @@ func (p *provider) Match(req keychain.Request) (keychain.Scope, bool) {
 	if cloudhost.Google(host) {
 		return scope, true
 	}
-	scope.Key = "configured hosts" // which may be in another universe
+	scope.Key = "configured hosts" // these may be in another universe, so they have their own result
 	return scope, p.hosts[host]
 }
 
+// Fetch's failures are all the identity's, except PartitionMismatch.
 func (p *provider) Fetch(ctx context.Context, req keychain.Request) (keychain.Result, error) {
-	return cloud.Result(p.credential(ctx, regname.Host(req.Target.RegistryStr())))
+	host := regname.Host(req.Target.RegistryStr())
+	if p.opts.Token != nil {
+		return cloud.Result(p.fromFunction(ctx))
+	}
+	if path := cmp.Or(p.opts.CredentialsFile, os.Getenv("GOOGLE_APPLICATION_CREDENTIALS")); path != "" {
+		return cloud.Result(p.fromFile(ctx, path, host))
+	}
+	if path := defaultFile(); path != "" {
+		return p.fromDefaultFile(ctx, path, host)
+	}
+	return cloud.Result(p.fromMachine(ctx))
 }
 
-func (p *provider) credential(ctx context.Context, host string) (keychain.Credential, error) {
-	if p.opts.Token != nil {
-		const source = "the token function"
-		token, expires, err := p.opts.Token(ctx)
-		if refusal, ok := errors.AsType[*oauth2.RetrieveError](err); ok && refusal.Response != nil {
-			return keychain.Credential{}, cloud.Rejected(tokenAPI, source, refusal.Response.StatusCode, refusal.Body)
-		}
-		if err != nil {
-			return keychain.Credential{}, cloud.Foreign(ctx.Err(), source, err)
-		}
-		if token == "" {
-			return keychain.Credential{}, &cloud.Absent{Note: source + " gave no token"}
-		}
-		return login(source, token, expires), nil
+// fromFunction gets the token from Options.Token.
+func (p *provider) fromFunction(ctx context.Context) (keychain.Credential, error) {
+	const source = "the token function"
+	token, expires, err := p.opts.Token(ctx)
+	if refusal, ok := errors.AsType[*oauth2.RetrieveError](err); ok && refusal.Response != nil {
+		return keychain.Credential{}, cloud.Rejected(tokenAPI, source, refusal.Response.StatusCode, refusal.Body)
 	}
-	if path := p.credentialsFile(); path != "" {
-		return p.fromFile(ctx, path, host)
+	if err != nil {
+		return keychain.Credential{}, cloud.Foreign(ctx.Err(), source, err)
 	}
-	got, err := p.fromMetadata(ctx)
-	return cloud.OrCLI(got, err, "gcloud", func(path string) (keychain.Credential, error) { return fromGcloud(ctx, path) })
+	if token == "" {
+		return keychain.Credential{}, &cloud.Absent{Note: source + " gave no token"}
+	}
+	return login(source, token, expires), nil
+}
+
+// fromDefaultFile uses the default credentials file or, if that no longer works,
+// gcloud. The two logins are separate, and people tend to renew only gcloud's.
+// A temporary failure does not count, so that an outage changes nobody's identity.
+func (p *provider) fromDefaultFile(ctx context.Context, path, host string) (keychain.Result, error) {
+	credential, err := p.fromFile(ctx, path, host)
+	if reason := keychain.ReasonOf(err); reason != keychain.ProviderDenied && reason != keychain.InvalidConfig {
+		return cloud.Result(credential, err)
+	}
+	result, gcloudErr := cloud.Result(fromGcloud(ctx))
+	switch {
+	case gcloudErr == nil:
+		result.Notes = []string{path + " no longer works"}
+		return result, nil
+	case keychain.Transient(gcloudErr):
+		return keychain.Result{}, gcloudErr
+	}
+	return keychain.Result{}, err
+}
+
+// fromMachine uses the metadata server or, where that has no identity, gcloud.
+// gcloud is also asked if the server fails and nothing says that it is Google's:
+// some VPNs and container runtimes accept connections to any address.
+func (p *provider) fromMachine(ctx context.Context) (keychain.Credential, error) {
+	credential, err := p.metadata.token(ctx)
+	absent, isAbsent := errors.AsType[*cloud.Absent](err)
+	if err == nil || (!isAbsent && p.metadata.expected()) {
+		return credential, err
+	}
+	credential, gcloudErr := fromGcloud(ctx)
+	switch {
+	case gcloudErr == nil:
+		return credential, nil
+	case !isAbsent, errors.Is(gcloudErr, errNoGcloud):
+		return keychain.Credential{}, err
+	case errors.Is(gcloudErr, errLoggedOut):
+		return keychain.Credential{}, &cloud.Absent{Note: absent.Note + "; " + errLoggedOut.Error(), Slow: true}
+	}
+	return keychain.Credential{}, gcloudErr
 }
 
 func login(source, token string, expires time.Time) keychain.Credential {

@@ -34,7 +34,7 @@ var (
 
 // WorkloadIdentityOptions configure the provider of workloads' own identities.
 type WorkloadIdentityOptions struct {
-	// Cluster must be a cluster.TokenRequester too.
+	// Cluster is where ServiceAccounts are read. It must be a cluster.TokenRequester too.
 	Cluster cluster.Reader
 	// FederationProvider is the workload identity federation provider that trusts this cluster:
 	// "projects/NUMBER/locations/global/workloadIdentityPools/POOL/providers/ID".
@@ -43,7 +43,7 @@ type WorkloadIdentityOptions struct {
 	// GKECluster is "projects/PROJECT/locations/LOCATION/clusters/NAME". The
 	// default is what the metadata server says.
 	GKECluster string
-	// Audience is that of ServiceAccount tokens. The default is
+	// Audience is the audience of the ServiceAccount tokens. The default is
 	// "PROJECT.svc.id.goog" on GKE, and else "//iam.googleapis.com/" and the provider.
 	Audience string
 
@@ -54,26 +54,27 @@ type WorkloadIdentityOptions struct {
 }
 
 // NewWorkloadIdentity returns the provider named "gcp-workload", which gives each workload
-// the Google identity of its ServiceAccount. That is opted in by any of:
+// the Google identity of its ServiceAccount. Any of these annotations turns it on:
 //
 //   - iam.gke.io/gcp-service-account: a Google service account to impersonate;
 //   - iam.gke.io/enable-wi-image-pull: "true", to pull as the ServiceAccount itself;
 //   - gcp.auth.fluxcd.io/workload-identity-provider: a federation provider.
 func NewWorkloadIdentity(opts WorkloadIdentityOptions) keychain.Provider {
-	w := &workloads{opts: opts}
+	w := &workloads{opts: opts, metadata: newMetadataServer(opts.MetadataTransport)}
 	return &kube.IdentityProvider{Own: New(Options{Hosts: opts.Hosts}), Cluster: opts.Cluster, Parse: w.parse}
 }
 
 type workloads struct {
-	opts WorkloadIdentityOptions
-	gke  memo.Cache[struct{}, string]
+	opts     WorkloadIdentityOptions
+	metadata *metadataServer
+	gke      memo.Cache[struct{}, string] // the cluster's full name
 }
 
 func (w *workloads) parse(_ keychain.Request, a kube.Annotations) (*kube.Identity, error) {
 	account, badAccount := a.Get(accountKey, accountPattern, "the email address of a Google service account")
 	direct, badDirect := a.Get(directKey, func(s string) bool { return s == "true" || s == "false" }, `"true" or "false"`)
 	provider, badProvider := a.Get(providerKey, providerPattern, providerForm)
-	if err := cmp.Or(badAccount, badDirect, badProvider); err != nil || account == "" && direct != "true" && provider == "" {
+	if err := cmp.Or(badAccount, badDirect, badProvider); err != nil || (account == "" && direct != "true" && provider == "") {
 		return nil, err
 	}
 	if fixed := w.opts.FederationProvider; fixed != "" {
@@ -98,6 +99,9 @@ func (w *workloads) parse(_ keychain.Request, a kube.Annotations) (*kube.Identit
 	}}, nil
 }
 
+// exchange trades a ServiceAccount token for a Google one at STS, and then
+// impersonates account unless that is empty. See
+// https://cloud.google.com/iam/docs/workload-identity-federation-with-kubernetes.
 func (w *workloads) exchange(ctx context.Context, request kube.TokenFunc, provider, account, identity string) (keychain.Credential, error) {
 	config := externalaccount.Config{
 		Audience:         "//iam.googleapis.com/" + provider,
@@ -122,19 +126,21 @@ func (w *workloads) exchange(ctx context.Context, request kube.TokenFunc, provid
 	}
 	config.SubjectTokenSupplier = subjectToken(subject)
 
-	client := cloud.NewAPI(ctx, w.opts.Transport)
+	client := cloud.NewAPI(w.opts.Transport)
 	defer client.Close()
-	source, err := externalaccount.NewTokenSource(context.WithValue(ctx, oauth2.HTTPClient, client.HTTP()), config)
-	if err != nil {
-		return keychain.Credential{}, cloud.Invalid(client.Quote(err.Error()), "")
+	token, failed := callTokenSource(ctx, client.Send, func(ctx context.Context) (oauth2.TokenSource, error) {
+		return externalaccount.NewTokenSource(ctx, config)
+	})
+	if failed != nil && failed.Unsent() {
+		return keychain.Credential{}, cloud.Invalid(client.Quote(failed.Err.Error()), "")
 	}
-	token, err := source.Token()
-	if err != nil || token.AccessToken == "" {
-		return keychain.Credential{}, cloud.Advise(client.Failure(tokenAPI, identity), federationHint)
+	if failed != nil {
+		return keychain.Credential{}, cloud.Advise(client.Failure(failed, tokenAPI, identity), federationHint)
 	}
 	return login("", token.AccessToken, token.Expiry), nil
 }
 
+// A subjectToken gives x/oauth2 a ServiceAccount token that has been requested already.
 type subjectToken string
 
 func (t subjectToken) SubjectToken(context.Context, externalaccount.SupplierOptions) (string, error) {
@@ -143,33 +149,36 @@ func (t subjectToken) SubjectToken(context.Context, externalaccount.SupplierOpti
 
 // gkeCluster returns the cluster's full name, which never changes.
 func (w *workloads) gkeCluster(ctx context.Context) (string, error) {
-	const hint = "set GKECluster in gcp.WorkloadIdentityOptions or, outside GKE, FederationProvider"
 	if given := w.opts.GKECluster; given != "" {
 		if !clusterPattern(given) {
 			return "", cloud.Invalid("gcp.WorkloadIdentityOptions.GKECluster is not projects/PROJECT/locations/LOCATION/clusters/NAME", "")
 		}
 		return given, nil
 	}
-	return w.gke.Get(ctx, struct{}{}, func(string) bool { return true }, func(string) (string, error) {
-		client := cloud.NewMetadata(ctx, w.opts.MetadataTransport)
-		defer client.Close()
-		var parts [3]string
-		for i, path := range []string{"project/project-id", "instance/attributes/cluster-location", "instance/attributes/cluster-name"} {
-			value, ok := getMetadata(client, path)
-			if !ok {
-				failure := client.Failure(metadataServer, path)
-				if answer := client.Last(); answer.Status != 0 && !answer.Passing() {
-					failure.Reason = keychain.InvalidConfig
-				}
-				failure.Hint = hint
-				return "", failure
+	return w.gke.Get(ctx, struct{}{}, func(string) bool { return true }, func(string) (string, error) { return w.readGKECluster(ctx) })
+}
+
+// readGKECluster asks the metadata server for the cluster's full name.
+func (w *workloads) readGKECluster(ctx context.Context) (string, error) {
+	const hint = "set GKECluster in gcp.WorkloadIdentityOptions or, outside GKE, FederationProvider"
+	client := cloud.NewMetadata(w.opts.MetadataTransport)
+	defer client.Close()
+	var parts [3]string
+	for i, path := range []string{"project/project-id", "instance/attributes/cluster-location", "instance/attributes/cluster-name"} {
+		value, failed := w.metadata.get(ctx, client, path, func(string) error { return nil })
+		if failed != nil {
+			failure := client.Failure(failed, metadataName, path)
+			if failed.Status != 0 && !failed.Overloaded() {
+				failure.Reason = keychain.InvalidConfig
 			}
-			parts[i] = strings.TrimSpace(value)
+			failure.Hint = hint
+			return "", failure
 		}
-		name := fmt.Sprintf("projects/%s/locations/%s/clusters/%s", parts[0], parts[1], parts[2])
-		if !clusterPattern(name) {
-			return "", cloud.Invalid(metadataServer+" does not name a GKE cluster", hint)
-		}
-		return name, nil
-	})
+		parts[i] = strings.TrimSpace(value)
+	}
+	name := fmt.Sprintf("projects/%s/locations/%s/clusters/%s", parts[0], parts[1], parts[2])
+	if !clusterPattern(name) {
+		return "", cloud.Invalid(metadataName+" does not name a GKE cluster", hint)
+	}
+	return name, nil
 }

@@ -1,5 +1,3 @@
-// Package cloud is the HTTP that the cloud providers share: a client that lives
-// for one Fetch and holds any SDK to its context, and the failures it explains.
 package cloud
 
 import (
@@ -7,70 +5,48 @@ import (
 	"context"
 	"crypto/tls"
 	"crypto/x509"
+	"encoding/json"
 	"errors"
 	"io"
 	"net/http"
-	"net/netip"
 	"net/url"
 	"strings"
 	"sync"
 	"time"
 
 	"github.com/ctxchain/ctxchain/internal/netfault"
+	"github.com/ctxchain/ctxchain/internal/scrub"
 )
 
-const (
-	maxAnswer = 1 << 20
-	// MetadataTimeout is the most that all the metadata requests of a fetch may
-	// take. It leaves room to give up within five seconds.
-	MetadataTimeout = 4800 * time.Millisecond
-	// connectTimeout tells "nothing there" from a metadata server, which is one hop away.
-	connectTimeout = 750 * time.Millisecond
-)
+const maxAnswer = 1 << 20
 
 var errTooLarge = errors.New("its answer is larger than the limit of 1 MiB")
 
-// A Client makes the requests of one Fetch. Whatever context an SDK gives them,
-// they end with the fetch's. It follows no redirects, keeps no connection past
-// Close, and remembers the last answer, which SDKs tend to flatten into text.
+// A Client sends the requests of one Fetch. It follows no redirects, and keeps no
+// connection after Close. It remembers the secrets in its requests, so that they
+// can be removed from any text that a server sends back.
 type Client struct {
-	ctx      context.Context //nolint:containedctx // a Client does not outlive its Fetch
-	cancel   context.CancelFunc
 	base     http.RoundTripper
-	own      *http.Transport
+	own      *http.Transport // the same as base, or nil if base is the caller's
 	metadata bool
-	divert   func() *Client // for requests to a link-local address
 
-	mu      sync.Mutex
-	last    Answer
+	mu      sync.Mutex // guards secrets
 	secrets []string
 }
 
-// An Answer is how a request ended. The zero value means that none was made.
-type Answer struct {
-	Status int
-	Header http.Header
-	Body   []byte
-	Fault  *netfault.Fault
-}
-
 // NewAPI returns a client for token APIs. A nil transport follows the proxy variables.
-func NewAPI(ctx context.Context, transport http.RoundTripper) *Client {
-	c := &Client{base: transport}
-	c.ctx, c.cancel = context.WithCancel(ctx)
-	if transport == nil {
-		c.own = netfault.NewTransport()
-		c.base = c.own
+func NewAPI(transport http.RoundTripper) *Client {
+	if transport != nil {
+		return &Client{base: transport}
 	}
-	return c
+	own := netfault.NewTransport()
+	return &Client{base: own, own: own}
 }
 
-// NewMetadata returns a client for a metadata server, good for MetadataTimeout.
-// A nil transport never uses a proxy.
-func NewMetadata(ctx context.Context, transport http.RoundTripper) *Client {
-	ctx, cancel := context.WithTimeout(ctx, MetadataTimeout)
-	c := NewAPI(ctx, transport)
-	c.cancel, c.metadata = cancel, true
+// NewMetadata returns a client for a metadata server. A nil transport never uses a proxy.
+func NewMetadata(transport http.RoundTripper) *Client {
+	c := NewAPI(transport)
+	c.metadata = true
 	if c.own != nil {
 		c.own.Proxy = nil
 	}
@@ -80,110 +56,64 @@ func NewMetadata(ctx context.Context, transport http.RoundTripper) *Client {
 // Use replaces the transport. Call it before any request.
 func (c *Client) Use(transport http.RoundTripper) { c.base, c.own = transport, nil }
 
-// Trust replaces the roots of the default transport. Call it before any request.
+// Trust replaces the root certificates of the default transport. Call it before any request.
 func (c *Client) Trust(roots *x509.CertPool) {
 	if c.own != nil {
 		c.own.TLSClientConfig = &tls.Config{RootCAs: roots, MinVersion: tls.VersionTLS12}
 	}
 }
 
-// DivertMetadata treats requests to a metadata address as NewMetadata would.
-// Call it before any request.
-func (c *Client) DivertMetadata(transport http.RoundTripper) {
-	c.divert = func() *Client { return NewMetadata(c.ctx, transport) }
-}
-
-// Context returns the context that limits c.
-func (c *Client) Context() context.Context { return c.ctx }
-
-// Close ends the client's requests and connections.
+// Close closes the client's connections.
 func (c *Client) Close() {
-	c.cancel()
 	if c.own != nil {
 		c.own.CloseIdleConnections()
 	}
 }
 
-// HTTP returns c as SDKs take it.
-func (c *Client) HTTP() *http.Client {
-	// A 307 would send the form, with its token, wherever it points.
-	return &http.Client{Transport: c, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
+// Limits are the time limits of one request. A zero field sets no limit.
+type Limits struct {
+	Connect time.Duration // until the connection is made
+	Total   time.Duration // until the response has been read
 }
 
-// Last returns how the last request ended.
-func (c *Client) Last() Answer {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return c.last
+// ProbeLimits returns the limits for a request that only finds out whether there is
+// a metadata server. A real one is a single hop away, so it accepts a connection
+// quickly. The total lets a provider report a silent one within five seconds.
+func ProbeLimits() Limits {
+	return Limits{Connect: 750 * time.Millisecond, Total: 4800 * time.Millisecond}
 }
 
-// Send makes a request of our own.
-func (c *Client) Send(ctx context.Context, method, target string, header http.Header, body string) Answer {
-	req, err := http.NewRequestWithContext(ctx, method, target, strings.NewReader(body))
-	if err != nil {
-		return c.record(Answer{Fault: &netfault.Fault{Text: "its address is not a URL"}})
-	}
-	if header != nil {
-		req.Header = header
-	}
-	return c.record(c.exchange(req))
-}
+// Send sends req and reads the response, for as long as req's context allows.
+func (c *Client) Send(req *http.Request) Answer { return c.SendWithin(req, Limits{}) }
 
-// RoundTrip makes an SDK's request.
-func (c *Client) RoundTrip(req *http.Request) (*http.Response, error) {
-	answer := c.record(c.exchange(req))
-	if answer.Fault != nil {
-		// The text alone: the cause would start retry loops that outlast a caller's patience.
-		return nil, errors.New(answer.Fault.Text)
-	}
-	return &http.Response{
-		Status: http.StatusText(answer.Status), StatusCode: answer.Status, Header: answer.Header, Request: req,
-		Body: io.NopCloser(bytes.NewReader(answer.Body)), ContentLength: int64(len(answer.Body)),
-	}, nil
-}
-
-func (c *Client) record(answer Answer) Answer {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.last = answer
-	return answer
-}
-
-func (c *Client) exchange(req *http.Request) Answer {
-	if c.divert != nil && isMetadataAddress(req.URL.Hostname()) {
-		direct := c.divert()
-		defer direct.Close()
-		return direct.exchange(req)
-	}
-	ctx, cancel := context.WithCancelCause(c.ctx)
-	defer cancel(nil)
-	defer context.AfterFunc(req.Context(), func() { cancel(context.DeadlineExceeded) })()
+// SendWithin is like Send, but also gives up at the limits.
+func (c *Client) SendWithin(req *http.Request, limits Limits) Answer {
+	ctx, cancel := context.WithCancel(req.Context())
+	defer cancel()
 	ctx, progress := netfault.Watch(ctx)
-	if c.metadata {
-		defer time.AfterFunc(connectTimeout, func() {
+	if limits.Total > 0 {
+		defer time.AfterFunc(limits.Total, cancel).Stop()
+	}
+	if limits.Connect > 0 {
+		defer time.AfterFunc(limits.Connect, func() {
 			if progress.Dialing() {
-				cancel(context.DeadlineExceeded)
+				cancel()
 			}
 		}).Stop()
 	}
 
-	answer, err := c.send(req.Clone(ctx))
-	if err != nil && ctx.Err() != nil {
+	answer, err := c.roundTrip(req.Clone(ctx))
+	if err == nil {
+		return answer
+	}
+	if ctx.Err() != nil {
 		err = context.DeadlineExceeded
 	}
-	if err != nil {
-		return Answer{Fault: progress.Classify(err)}
-	}
-	return answer
+	return Answer{Fault: progress.Classify(err), Final: errors.Is(err, errTooLarge)}
 }
 
-func isMetadataAddress(hostname string) bool {
-	addr, err := netip.ParseAddr(hostname)
-	return err == nil && addr.IsLinkLocalUnicast() || hostname == "fd00:ec2::254" || hostname == "metadata.google.internal"
-}
-
-func (c *Client) send(req *http.Request) (Answer, error) {
-	req.Close = c.own == nil // we cannot close the idle connections of a caller's transport
+func (c *Client) roundTrip(req *http.Request) (Answer, error) {
+	req.Close = c.own == nil // Close cannot close the idle connections of a caller's transport
 	if err := c.noteSecrets(req); err != nil {
 		return Answer{}, err
 	}
@@ -199,32 +129,46 @@ func (c *Client) send(req *http.Request) (Answer, error) {
 	return Answer{Status: resp.StatusCode, Header: resp.Header, Body: body}, err
 }
 
-// noteSecrets remembers what req must not be quoted for, should a service echo it.
+// noteSecrets remembers the secrets in req's headers and body, since a server may
+// repeat them in an error message.
 func (c *Client) noteSecrets(req *http.Request) error {
-	var secrets []string
 	for _, name := range []string{"Authorization", "X-Amz-Security-Token", "X-Amz-Sso_bearer_token", "X-Aws-Ec2-Metadata-Token", "X-Identity-Header", "Secret"} {
 		value := req.Header.Get(name)
-		secrets = append(secrets, value[strings.LastIndexByte(value, ' ')+1:])
+		c.Hide(value[strings.LastIndexByte(value, ' ')+1:])
 	}
-	if req.Body != nil && req.Body != http.NoBody {
-		body, err := io.ReadAll(req.Body)
-		_ = req.Body.Close()
-		if err != nil {
-			return err
-		}
-		req.Body = io.NopCloser(bytes.NewReader(body))
-		form, _ := url.ParseQuery(string(body)) // a body that is no form holds none of these
-		for _, name := range []string{"access_token", "assertion", "client_assertion", "client_secret", "refresh_token", "subject_token", "WebIdentityToken"} {
-			secrets = append(secrets, form.Get(name))
-		}
+	if req.Body == nil || req.Body == http.NoBody {
+		return nil
 	}
-	c.Hide(secrets...)
+	body, err := io.ReadAll(req.Body)
+	_ = req.Body.Close()
+	if err != nil {
+		return err
+	}
+	req.Body = io.NopCloser(bytes.NewReader(body))
+	var object struct{ RefreshToken, ClientSecret string }
+	if json.Unmarshal(body, &object) == nil {
+		c.Hide(object.RefreshToken, object.ClientSecret)
+		return nil
+	}
+	form, _ := url.ParseQuery(string(body)) // a body that is not a form has none of these fields
+	for _, name := range []string{"access_token", "assertion", "client_assertion", "client_secret", "refresh_token", "subject_token", "TokenCode", "WebIdentityToken"} {
+		c.Hide(form.Get(name))
+	}
 	return nil
 }
 
-// Hide keeps secrets out of the failures that c explains.
+// Hide adds secrets that Quote and Failure must not show.
 func (c *Client) Hide(secrets ...string) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.secrets = append(c.secrets, secrets...)
+}
+
+// Quote makes another program's text safe to show. It returns the first line,
+// without any secret that c has seen.
+func (c *Client) Quote(text string) string {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	first, _, _ := strings.Cut(strings.TrimSpace(text), "\n")
+	return scrub.Text(first, c.secrets...)
 }

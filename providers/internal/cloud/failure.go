@@ -11,65 +11,37 @@ import (
 	"github.com/ctxchain/ctxchain/keychain"
 )
 
-// OK reports whether the request succeeded.
-func (a Answer) OK() bool { return a.Status >= 200 && a.Status < 300 }
-
-// Made reports whether there was a request.
-func (a Answer) Made() bool { return a.Status != 0 || a.Fault != nil }
-
-// Unreachable reports whether no connection was made.
-func (a Answer) Unreachable() bool {
-	return a.Fault != nil && (a.Fault.Kind == netfault.Unreachable || a.Fault.Kind == netfault.DNS)
-}
-
-// Silent reports whether a connection was made, and no answer came in time.
-func (a Answer) Silent() bool { return a.Fault != nil && a.Fault.Kind == netfault.Timeout }
-
-// Passing reports whether the status is one of a server in trouble, whoever it is.
-func (a Answer) Passing() bool {
-	return a.Status >= http.StatusInternalServerError || a.Status == http.StatusTooManyRequests
-}
-
-// Problem returns the service's own error code and message, in any of the clouds' formats.
-func (a Answer) Problem() (code, message string) { return netfault.Problem(a.Body) }
-
-// Quote makes another program's text safe to show: its first line, without any secret that c has seen.
-func (c *Client) Quote(text string) string {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	first, _, _ := strings.Cut(strings.TrimSpace(text), "\n")
-	return scrub.Text(first, c.secrets...)
-}
-
-// Failure explains the last answer. After a successful one, it says that the
-// answer was of no use; it never quotes that.
-func (c *Client) Failure(service, identity string) *keychain.Error {
-	a := c.Last()
-	if identity != "" {
-		service += ", asked for " + identity + ","
-	}
-	e := &keychain.Error{Reason: keychain.ProviderUnavailable}
-	if a.Fault != nil {
-		e.Message, e.Err = service+" failed: "+c.Quote(a.Fault.Text), a.Fault
-		e.Hint = c.faultHint(a.Fault)
-		if a.Silent() {
+// Failure explains why a call to service gave no token for identity. It never
+// quotes the body of a successful response, which may hold one.
+func (c *Client) Failure(failed *Failed, service, identity string) *keychain.Error {
+	service += ", asked for " + identity + ","
+	switch {
+	case failed.TimedOut:
+		return &keychain.Error{Reason: keychain.ProviderTimeout, Message: service + " failed: no answer in time", Err: failed.Err}
+	case failed.Fault != nil:
+		e := &keychain.Error{Reason: keychain.ProviderUnavailable, Message: service + " failed: " + c.Quote(failed.Fault.Text), Hint: c.faultHint(failed.Fault), Err: failed.Fault}
+		if failed.Silent() {
 			e.Reason = keychain.ProviderTimeout
 		}
 		return e
+	case failed.OK() || !failed.Made():
+		return &keychain.Error{Reason: keychain.ProviderUnavailable, Message: service + " gave an answer that holds no usable token"}
 	}
-	if a.OK() || !a.Made() {
-		e.Message = service + " gave an answer that holds no usable token"
-		return e
-	}
+	return c.statusFailure(failed.Answer, service)
+}
 
+// Unsent reports whether the SDK gave up by itself before any request. That
+// points to a wrong setting or file, which only Err describes.
+func (f *Failed) Unsent() bool { return !f.Made() && !f.TimedOut }
+
+func (c *Client) statusFailure(a Answer, service string) *keychain.Error {
+	e := &keychain.Error{Reason: keychain.ProviderUnavailable, Message: fmt.Sprintf("%s answered %d", service, a.Status), RetryAfter: netfault.RetryAfter(a.Header)}
 	code, message := a.Problem()
-	e.Message = fmt.Sprintf("%s answered %d", service, a.Status)
 	if detail := strings.Trim(c.Quote(code)+": "+c.Quote(message), ": "); detail != "" {
 		e.Message += " " + detail
 	}
-	e.RetryAfter = netfault.RetryAfter(a.Header)
 	switch {
-	case a.Status == http.StatusTooManyRequests, strings.Contains(code, "Throttl"), code == "RequestLimitExceeded", code == "TooManyRequestsException":
+	case a.Status == http.StatusTooManyRequests, strings.Contains(code, "Throttl"), code == "RequestLimitExceeded", code == "TooManyRequestsException", code == "slow_down":
 		e.Reason, e.Hint = keychain.ProviderThrottled, "if it lasts, look for other clients that use up this identity's quota"
 	case a.Status == http.StatusBadRequest, a.Status == http.StatusUnauthorized, a.Status == http.StatusForbidden:
 		e.Reason = keychain.ProviderDenied
@@ -89,7 +61,7 @@ func (c *Client) faultHint(fault *netfault.Fault) string {
 	return "check that this process can reach it, and the proxy variables"
 }
 
-// Advise sets the hint of a failure that is the service's refusal.
+// Advise sets the hint of e if it is a ProviderDenied failure, and returns e.
 func Advise(e *keychain.Error, hint string) *keychain.Error {
 	if e.Reason == keychain.ProviderDenied {
 		e.Hint = hint
@@ -102,7 +74,9 @@ func Invalid(message, hint string) *keychain.Error {
 	return &keychain.Error{Reason: keychain.InvalidConfig, Message: message, Hint: hint}
 }
 
-// Foreign explains an error of code that the caller supplied, unless that did so itself.
+// Foreign explains an error from code that did not run through Call, such as a
+// credential that the program passed in. ended is the error of the context that
+// the code was given. An err that is a keychain.Error already is returned as it is.
 func Foreign(ended error, what string, err error) *keychain.Error {
 	if typed, ok := errors.AsType[*keychain.Error](err); ok {
 		return typed
@@ -117,8 +91,9 @@ func Foreign(ended error, what string, err error) *keychain.Error {
 	return &keychain.Error{Reason: keychain.ProviderUnavailable, Message: what + " failed: " + scrub.Text(text), Err: err}
 }
 
-// Rejected explains a failure status that code of the caller's got from a service.
+// Rejected explains an error response that a service gave to a credential that
+// the program passed in.
 func Rejected(service, identity string, status int, body []byte) *keychain.Error {
-	c := &Client{last: Answer{Status: status, Body: body}}
-	return Advise(c.Failure(service, identity), "check the identity that the program passes in")
+	failure := new(Client).Failure(&Failed{Answer: Answer{Status: status, Body: body}}, service, identity)
+	return Advise(failure, "check the identity that the program passes in")
 }

@@ -6,7 +6,8 @@ import (
 	"github.com/ctxchain/ctxchain/internal/textfile"
 )
 
-// ReadToken reads a token that the kubelet projects, and rotates, at path.
+// ReadToken reads a ServiceAccount token from a file. The kubelet replaces that
+// file from time to time, so read it again for each exchange.
 func ReadToken(path string) (string, error) {
 	const hint = "check that the pod mounts its projected ServiceAccount token there, readable by this user"
 	data, err := textfile.Read(path)

@@ -1,0 +1,122 @@
+// Package cloudtest runs a provider's Fetch against the fakes of keychaintest on a
+// simulated clock, so that tests of the SDKs' timeouts and pauses take no real time.
+// Only tests import it.
+//
+// Faults are injected in the client's transport, inside a testing/synctest bubble.
+// The clock stands still while a request is at a fake, so a busy machine changes
+// no outcome.
+package cloudtest
+
+import (
+	"context"
+	"io"
+	"net"
+	"net/http"
+	"net/http/httptrace"
+	"strings"
+	"syscall"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/ctxchain/ctxchain/internal/netfault"
+	"github.com/ctxchain/ctxchain/keychain"
+	"github.com/ctxchain/ctxchain/keychain/keychaintest"
+)
+
+// Timeout is the deadline of each Fetch. It is the chain's default.
+const Timeout = 30 * time.Second
+
+// Forever is a Delay that outlasts any deadline.
+const Forever = 24 * time.Hour
+
+// A Fault changes what happens to some requests. They wait for Delay, and then
+// meet the first of Drop, Err and Status that is set, or else go to the fake.
+type Fault struct {
+	// Match selects the requests whose "METHOD URL" contains it.
+	Match string
+	// Times is how many of them are affected. Zero means all.
+	Times int
+	Delay time.Duration
+	// Drop makes the connection attempt go unanswered.
+	Drop   bool
+	Err    error
+	Status int
+	Header http.Header
+	Body   string
+}
+
+// Errors for Fault.Err.
+var (
+	ErrRefused = &net.OpError{Op: "dial", Net: "tcp", Err: syscall.ECONNREFUSED}
+	ErrReset   = &net.OpError{Op: "read", Net: "tcp", Err: syscall.ECONNRESET}
+)
+
+// An Outcome is how a Fetch went.
+type Outcome struct {
+	keychain.Result
+	Err error
+	// Took is on the simulated clock.
+	Took time.Duration
+	// Matched is how many requests the Fault's Match selected.
+	Matched int
+}
+
+// Source returns the Source of the credential, or else the error or the notes.
+func (o Outcome) Source() string {
+	switch {
+	case o.Err != nil:
+		return o.Err.Error()
+	case len(o.Credentials) == 0:
+		return strings.Join(o.Notes, "; ")
+	}
+	return o.Credentials[0].Source
+}
+
+// Fetch calls Fetch on the provider that newProvider makes, whose transport leads
+// through the fault to the network. It fails the test if a goroutine is left.
+func Fetch(t *testing.T, n *keychaintest.Network, fault Fault, newProvider func(http.RoundTripper) keychain.Provider, req keychain.Request) (o Outcome) {
+	t.Helper()
+	synctest.Test(t, func(t *testing.T) {
+		network := n.Transport().Clone()
+		defer network.CloseIdleConnections()
+		provider := newProvider(netfault.RoundTripFunc(func(req *http.Request) (*http.Response, error) {
+			if !strings.Contains(req.Method+" "+req.URL.String(), fault.Match) {
+				return network.RoundTrip(req)
+			}
+			if o.Matched++; fault.Times > 0 && o.Matched > fault.Times {
+				return network.RoundTrip(req)
+			}
+			return fault.apply(req, network)
+		}))
+		ctx, cancel := context.WithTimeout(t.Context(), Timeout)
+		defer cancel()
+		began := time.Now()
+		o.Result, o.Err = provider.Fetch(ctx, req)
+		o.Took = time.Since(began)
+	})
+	return o
+}
+
+func (f Fault) apply(req *http.Request, network http.RoundTripper) (*http.Response, error) {
+	if f.Drop {
+		httptrace.ContextClientTrace(req.Context()).GetConn(req.URL.Host)
+		f.Delay = Forever
+	}
+	select {
+	case <-time.After(f.Delay):
+	case <-req.Context().Done():
+		return nil, req.Context().Err()
+	}
+	switch {
+	case f.Err != nil:
+		return nil, f.Err
+	case f.Status == 0:
+		return network.RoundTrip(req)
+	}
+	header := f.Header.Clone()
+	if header == nil {
+		header = http.Header{}
+	}
+	return &http.Response{StatusCode: f.Status, Header: header, Body: io.NopCloser(strings.NewReader(f.Body))}, nil
+}
