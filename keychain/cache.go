@@ -30,6 +30,7 @@ type providerCache struct {
 	placement placement
 
 	entries  bounded.Map[entryKey, *entry]
+	rows     bounded.Map[rowKey, *healthRow]
 	fetches  singleflight.Group
 	fetching atomic.Int32 // how many fetches are running
 }
@@ -37,6 +38,7 @@ type providerCache struct {
 // An entryKey names the requests that share one cache entry.
 type entryKey struct {
 	scope    string
+	part     string // the name of the deferred source, if it is one's
 	workload string // empty for the process's own scopes
 	shared   bool
 }
@@ -49,7 +51,7 @@ func (c *core) newCaches(providers []Provider, where placement) []*providerCache
 		}
 		p := &providerCache{core: c, provider: provider, name: provider.Name(), placement: where}
 		p.entries.Pinned = func(e *entry) bool { return e.running.Load() != nil }
-		p.entries.Evicted = (*entry).lapse
+		p.rows.Evicted = func(r *healthRow) { r.lapse(true) }
 		caches = append(caches, p)
 	}
 	return caches
@@ -60,7 +62,9 @@ type query struct {
 	cache    *providerCache
 	view     *Chain
 	target   authn.Resource
+	deferred Provider // asked in place of the cache's own provider, unless it is nil
 	key      entryKey
+	health   string
 	need     Need
 	panicked *Error // set if Match panicked
 }
@@ -78,26 +82,43 @@ func (q *query) match() (notAsked string) {
 			q.panicked = q.cache.panicFailure(r)
 		}
 	}()
-	scope, ok := q.cache.provider.Match(q.request())
+	if q.deferred != nil {
+		q.key.part = scrub.Line(q.deferred.Name())
+	}
+	scope, ok := q.provider().Match(q.request())
 	switch {
 	case !ok:
 		return notServed
 	case scope.Shared && q.view.Isolated():
 		return isolated
 	}
-	q.key, q.need = entryKey{scope: scope.Key, shared: scope.Shared}, scope.Need
+	q.key.scope, q.key.shared, q.need, q.health = scope.Key, scope.Shared, scope.Need, scope.Health
 	if !scope.Shared {
 		q.key.workload = q.view.workloadKey
 	}
 	return ""
 }
 
+func (q *query) provider() Provider {
+	if q.deferred != nil {
+		return q.deferred
+	}
+	return q.cache.provider
+}
+
 func (q *query) request() Request {
 	return Request{Target: q.target, Workload: q.view.workload, addedForWorkload: q.cache.placement == inWorkloadView}
 }
 
+// fetchRequest is request for a call of Fetch.
+func (q *query) fetchRequest() Request {
+	req := q.request()
+	req.callee = new(q.provider())
+	return req
+}
+
 func (q *query) entry() *entry {
-	return q.cache.entries.Ensure(q.key, func() *entry { return newEntry(q.cache, q.key) })
+	return q.cache.entries.Ensure(q.key, func() *entry { return newEntry(q) })
 }
 
 func (p *providerCache) panicFailure(value any) *Error {

@@ -28,6 +28,7 @@ type cachedResult struct {
 // normalize returns a copy of r that the provider cannot change, in which every Source is set and unique.
 func (p *providerCache) normalize(r Result) Result {
 	r.Notes = slices.Clone(r.Notes)
+	r.Deferred = slices.DeleteFunc(slices.Clone(r.Deferred), func(d Deferred) bool { return d.Provider == nil })
 	if len(r.Credentials) > maxCredentials {
 		r.Credentials, r.Notes = r.Credentials[:maxCredentials], append(r.Notes, "credentials past the limit of 100 are left out")
 	}

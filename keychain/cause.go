@@ -3,6 +3,7 @@ package keychain
 import (
 	"errors"
 	"net/http"
+	"slices"
 	"strings"
 	"unicode"
 
@@ -45,7 +46,7 @@ func (s *search) rootCause(trace Trace) *Error {
 	)
 	for i := range s.records {
 		r := &s.records[i]
-		if failure, rank := r.rankFailure(); rank > best {
+		if failure, rank := s.rankFailure(r); rank > best {
 			best, cause, tried = rank, *failure, attempted{}
 		}
 		for _, a := range r.attempts {
@@ -83,9 +84,10 @@ func (s *search) rootCause(trace Trace) *Error {
 }
 
 // rankFailure returns the provider's failure, which may be that of a refresh or of a part of its source.
-func (r *record) rankFailure() (*Error, rank) {
+func (s *search) rankFailure(r *record) (*Error, rank) {
 	failure, required := r.result.failure, r.query.need == Required
-	if incomplete := r.result.incomplete; failure == nil && incomplete != nil && Transient(incomplete) {
+	hadLogin := func(other record) bool { return other.query.cache == r.query.cache && len(other.attempts) > 0 }
+	if incomplete := r.result.incomplete; failure == nil && incomplete != nil && (Transient(incomplete) || !slices.ContainsFunc(s.records, hadLogin)) {
 		failure = incomplete
 	}
 	switch {

@@ -32,7 +32,7 @@ type Options struct {
 	// Patience is how long Try waits for an Optional scope, from the start of
 	// its fetch, before it tries what comes next. The default is 500ms.
 	Patience time.Duration
-	// Reporter is told when one of the process's own scopes becomes degraded,
+	// Reporter is told when one of the process's own rows becomes degraded,
 	// fails for a new reason, or stops being degraded. Calls come one at a time,
 	// and a slow one delays no lookup.
 	Reporter func(Change)
@@ -152,8 +152,8 @@ func (c *Chain) Close() error {
 		(*hook)()
 	}
 	for _, p := range c.caches {
-		for e := range p.entries.Values {
-			e.stopLapseTimer()
+		for row := range p.rows.Values {
+			row.lapse(false) // on a closed chain, this stops its timer
 		}
 	}
 

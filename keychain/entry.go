@@ -3,6 +3,7 @@ package keychain
 import (
 	"context"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -16,13 +17,13 @@ const refetchEvery = 10 * time.Second
 type entry struct {
 	cache     *providerCache
 	key       entryKey
+	health    string // the Scope's Health
 	state     atomic.Pointer[entryState]
 	running   atomic.Pointer[fetch] // nil unless a Fetch is in progress
 	lastAsked atomic.Int64          // in Unix seconds
 
-	mu          sync.Mutex // held to store state or running, and guards the fields below
+	mu          sync.Mutex // held to store state or running, and guards refetchedAt
 	refetchedAt time.Time
-	lapseTimer  *time.Timer // set while the entry is reported as degraded
 }
 
 // An entryState is the outcome of an entry's fetches so far. It is never changed:
@@ -35,7 +36,16 @@ type entryState struct {
 
 	health State
 	since  time.Time // when health last changed
-	notes  []string
+	notes  []string  // of an empty result
+	outage *outage   // the one that the entry is part of, if any
+}
+
+// message returns what Status shows beside the state.
+func (s *entryState) message() string {
+	if s.failure != nil {
+		return s.failure.Message
+	}
+	return strings.Join(s.notes, "; ")
 }
 
 // A providerResult is what a lookup gets from one provider. It has both
@@ -43,6 +53,7 @@ type entryState struct {
 type providerResult struct {
 	credentials []Credential
 	notes       []string
+	deferred    []Deferred
 	failure     *Error
 	incomplete  *Error        // see Result.Incomplete
 	cached      *cachedResult // nil if the result may not be cached
@@ -51,10 +62,19 @@ type providerResult struct {
 
 func (r *providerResult) failed() bool { return r.failure != nil && len(r.credentials) == 0 }
 
-func newEntry(cache *providerCache, key entryKey) *entry {
-	e := &entry{cache: cache, key: key}
+func newEntry(q *query) *entry {
+	e := &entry{cache: q.cache, key: q.key, health: q.health}
 	e.state.Store(&entryState{health: StatePending, since: time.Now()})
 	return e
+}
+
+func (e *entry) sharesRow() bool { return e.health != "" }
+
+func (e *entry) rowKey() rowKey {
+	if e.sharesRow() {
+		return rowKey{name: e.health, workload: e.key.workload, shared: e.key.shared}
+	}
+	return rowKey{e.key.scope, e.key.part, e.key.workload, e.key.shared}
 }
 
 // get returns the provider's result, or else the fetch that will bring it. It
@@ -68,6 +88,9 @@ func (q *query) get(ctx context.Context, source string) (providerResult, *pendin
 		state, now := e.state.Load(), time.Now()
 		if second := now.Unix(); e.lastAsked.Load() != second {
 			e.lastAsked.Store(second)
+		}
+		if state.outage != nil && e.leaveOutageIfOver(state, now) {
+			continue
 		}
 		r, usable := e.usable(state, now, source)
 		switch {
@@ -86,6 +109,23 @@ func (q *query) get(ctx context.Context, source string) (providerResult, *pendin
 	}
 }
 
+// leaveOutageIfOver forgets the entry's failure once another scope has shown that
+// the source works again, or the outage has lapsed. It reports whether it is over.
+func (e *entry) leaveOutageIfOver(state *entryState, now time.Time) bool {
+	if !state.outage.over.Load() {
+		state.outage.lastAsked.Store(now.Unix())
+		return false
+	}
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	next := &entryState{health: StatePending, since: now}
+	if state.failure != nil { // otherwise the result is the incomplete one
+		next.cached = state.cached
+	}
+	e.state.CompareAndSwap(state, next)
+	return true
+}
+
 // getNewer is get for a caller whose cached result the registry has refused. It
 // reports false if nothing newer can be had yet.
 func (q *query) getNewer(ctx context.Context, refused *cachedResult) (providerResult, *pendingFetch, bool) {
@@ -102,7 +142,7 @@ func (q *query) getNewer(ctx context.Context, refused *cachedResult) (providerRe
 		}
 		e.refetchedAt = now
 	}
-	req := q.request()
+	req := q.fetchRequest()
 	req.Refused = true
 	r, pending := e.joinFetch(ctx, req, nil)
 	return r, pending, true
@@ -126,7 +166,7 @@ func (e *entry) usable(state *entryState, now time.Time, source string) (provide
 	if len(live) < len(cached.Credentials) && !slices.ContainsFunc(live, func(c Credential) bool { return source == "" || c.Source == source }) {
 		return providerResult{}, false
 	}
-	return providerResult{credentials: live, notes: cached.Notes, failure: state.failureAt(now), incomplete: cached.Incomplete, cached: cached}, true
+	return providerResult{credentials: live, notes: cached.Notes, deferred: cached.Deferred, failure: state.failureAt(now), incomplete: cached.Incomplete, cached: cached}, true
 }
 
 // failureAt returns the remembered failure, with the backoff that is left as its RetryAfter.
@@ -160,22 +200,38 @@ func (e *entry) fetchUnlessChanged(ctx context.Context, q *query, state *entrySt
 	if cached := state.cached; cached != nil && due(cached.recheckAt, now) && !due(cached.expires, now) {
 		previous = cached
 	}
-	r, pending := e.joinFetch(ctx, q.request(), previous)
+	r, pending := e.joinFetch(ctx, q.fetchRequest(), previous)
 	return r, pending, true
 }
 
 // storeResult records a successful fetch. The caller holds e.mu.
 func (e *entry) storeResult(result Result, previous *cachedResult, now time.Time) providerResult {
 	next := &entryState{cached: newCachedResult(result, previous, now), health: StateReady}
-	r := providerResult{credentials: result.Credentials, notes: result.Notes, incomplete: result.Incomplete, cached: next.cached}
+	r := providerResult{credentials: result.Credentials, notes: result.Notes, deferred: result.Deferred, incomplete: result.Incomplete, cached: next.cached}
 	switch {
 	case len(result.Credentials) == 0:
 		next.health, next.notes = StateEmpty, result.Notes
 	case next.cached != nil: // credentials that arrive expired are used only if all of them do
 		r.credentials = next.cached.Credentials
 	}
+	switch {
+	case result.Incomplete == nil || len(result.Credentials) == 0:
+		e.recordHealth(next, result.Incomplete)
+	case !e.sharesRow():
+		e.recordHealth(next, nil)
+	default: // this scope is served, but that does not show that the others would be
+	}
 	e.setState(next, now)
 	return r
+}
+
+// setState replaces the entry's state. The caller holds e.mu.
+func (e *entry) setState(next *entryState, now time.Time) {
+	if last := e.state.Load(); next.health == last.health {
+		now = last.since
+	}
+	next.since = now
+	e.state.Store(next)
 }
 
 // storeFailure records a failed fetch. The caller holds e.mu.
@@ -193,6 +249,7 @@ func (e *entry) storeFailure(failure *Error, now time.Time) providerResult {
 			next.cached = cached
 		}
 	}
+	e.recordHealth(next, failure)
 	e.setState(next, now)
 	if r, usable := e.usable(next, now, ""); usable {
 		return r

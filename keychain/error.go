@@ -34,6 +34,9 @@ type Error struct {
 	// when one registry rejects its token. Since tenants choose targets, such a
 	// failure degrades nothing.
 	TargetCaused bool `json:"-"`
+	// ScopeSpecific is set for a failure that the other scopes of its Scope.Health
+	// may not have, as when one region is down. Their success then does not end it.
+	ScopeSpecific bool `json:"-"`
 	// Err is the cause, for errors.Is and errors.As. It is printed only in place
 	// of an empty Message.
 	Err error `json:"-"`

@@ -1,6 +1,7 @@
 package keychain
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -44,7 +45,7 @@ func (e *entry) joinFetch(ctx context.Context, req Request, previous *cachedResu
 		if f, ctx, failure = e.newFetch(ctx); failure != nil {
 			return providerResult{failure: failure}, nil
 		}
-	case f.abandoned && e.state.Load().health == StateLapsed: // it is asked for again, so report it again
+	case f.abandoned && e.state.Load().failure == nil: // its outage has ended, but this fetch has not
 		return e.storeFailure(e.cache.timeoutFailure(nil), time.Now()), nil
 	case f.abandoned:
 		return providerResult{failure: e.cache.timeoutFailure(nil)}, nil
@@ -165,7 +166,7 @@ func (p *providerCache) callFetch(ctx context.Context, req Request, previous *ca
 	if previous != nil {
 		req.Previous = p.normalize(previous.Result)
 	}
-	result, err := p.provider.Fetch(ctx, req)
+	result, err := (*req.callee).Fetch(ctx, req)
 	if err == nil {
 		return p.normalize(result), nil
 	}
@@ -227,7 +228,7 @@ func (q *query) wait(ctx context.Context, pending *pendingFetch, limit time.Time
 
 // interrupted returns the error for a caller whose ctx ended while it waited for f.
 func (f *fetch) interrupted(ctx context.Context) *Error {
-	e := contextFailure(ctx, ProviderTimeout, "while waiting for its answer")
+	e := contextFailure(ctx, ProviderTimeout, "while waiting for "+cmp.Or(f.entry.key.part, "its answer"))
 	if e.Reason != Canceled && f.lastFailure != nil {
 		// The last failure says more, and keeps the text the same from one retry to the next.
 		known := *f.lastFailure

@@ -8,7 +8,8 @@ import (
 )
 
 // A Provider is one source of credentials. It needs no cache, retry loop or
-// goroutine of its own, and must be safe for concurrent use.
+// goroutine of its own, and must be safe for concurrent use. If several of its
+// scopes depend on one upstream read, see [SharedRead].
 type Provider interface {
 	// Name identifies the provider in errors, status and metrics.
 	Name() string
@@ -34,7 +35,18 @@ type Request struct {
 
 	// addedForWorkload means that the provider was added to the workload's own view.
 	addedForWorkload bool
+	// callee is the provider whose Fetch the chain calls. It is a pointer, so that printing a Request cannot show what that holds.
+	callee *Provider
 }
+
+// AddedForWorkload reports whether the provider was added to a workload's own view,
+// with [Chain.With]. What it was given there is that workload's, and so is not Shared.
+func (r Request) AddedForWorkload() bool { return r.addedForWorkload }
+
+// MayDefer reports whether a chain has called p's Fetch directly, and so will act
+// on Result.Deferred. Any other caller, such as a provider that wraps p, may
+// expect all the credentials in the Result. p must be comparable, as a pointer is.
+func (r Request) MayDefer(p Provider) bool { return r.callee != nil && *r.callee == p }
 
 // A Scope says which requests share a result, and how much that result matters.
 type Scope struct {
@@ -44,6 +56,11 @@ type Scope struct {
 	// the result by workload too.
 	Shared bool
 	Need   Need
+	// Health, unless it is empty, names the source that this scope depends on, such
+	// as "identity". Scopes with the same Health have one row in Status, so a broken
+	// source is reported once. The first of them to succeed again ends the failure
+	// for all, unless that is ScopeSpecific.
+	Health string
 }
 
 // Need says how a lookup treats a provider that is slow or failing.
@@ -74,7 +91,23 @@ type Result struct {
 	// Notes are shown in traces and errors: "secret team-a/old not found".
 	Notes []string
 	// Incomplete is set if a part of the source could not be read, so that
-	// Credentials may lack some. If it is transient and no credential works, it is
-	// the lookup's error.
+	// Credentials may lack some. If no credential works, it is the lookup's error,
+	// provided that it is transient or that the provider had none to try.
 	Incomplete *Error
+	// Deferred are further sources, in order, that are too slow or costly to ask before their turn.
+	Deferred []Deferred
+}
+
+// A Deferred is a source that a provider has found, such as a credential helper
+// that a file names. The chain asks it only when the credentials before it have
+// been refused, and caches its result like any provider's.
+//
+// Try skips it while it is slow, even if its Need is Normal, and comes back to it
+// if nothing else works. ResolveContext waits for it.
+type Deferred struct {
+	// Provider's Name is what errors call the source: "helper docker-credential-pass".
+	// Two with the same Name and Scope must be interchangeable.
+	Provider Provider
+	// Before is the Source of the credential that it comes before. Without one it comes last.
+	Before string
 }

@@ -72,7 +72,7 @@ func (r *record) appendSteps(trace Trace) Trace {
 	case r.notAsked != "":
 		return append(trace, Step{Provider: provider, Outcome: OutcomeNotAsked, Message: r.notAsked})
 	case r.skipped != nil && len(r.attempts) == 0:
-		return append(trace, Step{Provider: provider, Outcome: OutcomePending})
+		return append(trace, Step{Provider: provider, Source: r.query.key.part, Outcome: OutcomePending})
 	case provider != "" || len(r.attempts) == 0:
 		trace = r.result.appendSteps(trace, provider)
 	}
@@ -112,7 +112,7 @@ func (r *providerResult) appendSteps(trace Trace, provider string) Trace {
 	if r.failure != nil {
 		notes = append(notes, notRenewed+r.failure.Message)
 	}
-	if len(r.credentials) == 0 {
+	if len(r.credentials) == 0 && (len(r.deferred) == 0 || len(notes) > 0) {
 		return append(trace, Step{Provider: provider, Outcome: OutcomeEmpty, Notes: notes})
 	}
 	for _, c := range r.credentials {

@@ -3,87 +3,18 @@ package keychain
 import (
 	"log/slog"
 	"sync"
-	"time"
 
 	"github.com/ctxchain/ctxchain/internal/bounded"
 )
 
-// A Change is a scope's row just after it became degraded, failed for a new
+// A Change is a row of the Status just after it became degraded, failed for a new
 // reason, or stopped being degraded.
 type Change struct {
 	Row
 }
 
-// Degraded reports whether the scope is degraded now.
+// Degraded reports whether the row is degraded now.
 func (c Change) Degraded() bool { return c.State == StateDegraded }
-
-// setState replaces the entry's state, and reports a change of health. The caller holds e.mu.
-func (e *entry) setState(next *entryState, now time.Time) {
-	last := e.state.Load()
-	if next.since = now; next.health == last.health {
-		next.since = last.since
-	}
-	e.state.Store(next)
-
-	// Only the root chain's own scopes are reported. A tenant can make its scopes
-	// fail at will, and a provider that was added to a view is not the chain's.
-	if e.key.workload != "" || e.cache.placement != inRoot {
-		return
-	}
-	was, is := last.health == StateDegraded, next.health == StateDegraded
-	switch {
-	case is && !was:
-		e.lapseTimer = time.AfterFunc(time.Until(e.lapsesAt()), e.lapseIfUnasked)
-	case was && !is:
-		e.stopLapseTimerLocked()
-	case !is || next.failure.Reason == last.failure.Reason:
-		return
-	}
-	row := e.row(next)
-	row.State = next.health
-	e.cache.core.reports.add(Change{row})
-}
-
-func (e *entry) lapseIfUnasked() {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	if left := time.Until(e.lapsesAt()); left <= 0 {
-		e.lapseLocked()
-	} else if e.lapseTimer != nil {
-		e.lapseTimer.Reset(left)
-	}
-}
-
-// lapse ends the degraded state of an entry that is no longer used. Otherwise
-// the Reporter would never hear that it is over.
-func (e *entry) lapse() {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	e.lapseLocked()
-}
-
-func (e *entry) lapseLocked() {
-	if e.lapseTimer != nil && !e.cache.core.isClosed() {
-		next := entryState{health: StateLapsed}
-		if cached := e.state.Load().cached; cached != nil && cached.recheckAt.IsZero() {
-			next.cached = cached
-		}
-		e.setState(&next, time.Now())
-	}
-}
-
-func (e *entry) stopLapseTimer() {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	e.stopLapseTimerLocked()
-}
-
-func (e *entry) stopLapseTimerLocked() {
-	if e.lapseTimer != nil {
-		e.lapseTimer.Stop()
-		e.lapseTimer = nil
-	}
-}
 
 // A reportQueue delivers changes to the Reporter and the Logger in order, from a
 // goroutine that exists only while there are some.

@@ -33,6 +33,7 @@ type search struct {
 	records        []record     // one for each provider that was reached, then one for anonymous access
 	queue          []Credential // what is left to yield of the newest result
 	queueRecord    int          // the index of the record that queue is from
+	postponed      []postponed  // the rest of a result that has deferred sources
 	anonymousTried bool
 	secondChances  []candidate
 
@@ -49,6 +50,13 @@ type search struct {
 type candidate struct {
 	Credential
 	record int
+}
+
+// A postponed is a deferred source of a result, or the credentials that follow one.
+type postponed struct {
+	record      int
+	deferred    Provider
+	credentials []Credential
 }
 
 // candidates yields one credential after another. A caller that goes on past a
@@ -77,8 +85,16 @@ func (s *search) next(ctx context.Context) (c candidate, ok bool) {
 
 		case s.refetchRefused(ctx):
 
+		case len(s.postponed) > 0:
+			p := s.postponed[0]
+			if s.postponed, s.queue, s.queueRecord = s.postponed[1:], p.credentials, p.record; p.deferred != nil {
+				s.ask(ctx, s.records[p.record].query.cache, p.deferred)
+			}
+
 		case len(s.unasked) > 0:
-			s.askNextProvider(ctx)
+			cache := s.unasked[0]
+			s.unasked = s.unasked[1:]
+			s.ask(ctx, cache, nil)
 
 		case !s.release && len(s.heldBack) > 0 && s.acceptedSourceIsGone():
 			s.release = true
@@ -108,7 +124,7 @@ func (s *search) report(c candidate, failure *attempt.Failure) {
 		// Only a provider that was skipped is still worth waiting for, and the
 		// sources held back if the registry may have hidden the image from anonymous access.
 		s.final, s.release = failure.Err, c.Anonymous() && ReasonOf(failure.Err) == NotFound
-		s.queue, s.unasked, s.secondChances, s.anonymousTried = nil, nil, nil, true
+		s.queue, s.postponed, s.unasked, s.secondChances, s.anonymousTried = nil, nil, nil, nil, true
 	default:
 		s.release = true // the earlier search is no guide any more
 		if failure.SecondChance && first {
@@ -144,13 +160,16 @@ func (s *search) acceptedSourceIsGone() bool {
 	return !s.anonymousTried && accepted.Provider != ""
 }
 
-func (s *search) askNextProvider(ctx context.Context) {
-	q := query{cache: s.unasked[0], view: s.chain, target: s.target}
-	s.unasked = s.unasked[1:]
+// ask asks a provider, or a source that it has deferred.
+func (s *search) ask(ctx context.Context, cache *providerCache, deferred Provider) {
+	q := query{cache: cache, view: s.chain, target: s.target, deferred: deferred}
 	if why := q.match(); why != "" {
 		if why != notServed || s.purpose == forExplain {
 			s.records = append(s.records, record{query: q, notAsked: why})
 		}
+		return
+	}
+	if deferred != nil && s.hasAsked(cache, q.key) {
 		return
 	}
 	result, pending := q.get(ctx, "")
@@ -161,6 +180,22 @@ func (s *search) askNextProvider(ctx context.Context) {
 	r := len(s.records) - 1
 	s.take(ctx, r, s.waitLimit(ctx, &q, pending))
 	q.cache.observeLookup(&s.records[r].result, pending == nil)
+}
+
+func (s *search) hasAsked(cache *providerCache, key entryKey) bool {
+	return slices.ContainsFunc(s.records, func(r record) bool { return r.query.cache == cache && r.query.key == key })
+}
+
+// postponeDeferred cuts the queue at the first of a record's deferred sources, and postpones the rest.
+func (s *search) postponeDeferred(index int) {
+	s.postponed = slices.DeleteFunc(s.postponed, func(p postponed) bool { return p.record == index }) // of an earlier fetch
+	for _, d := range slices.Backward(s.records[index].result.deferred) {
+		at := slices.IndexFunc(s.queue, func(c Credential) bool { return c.Source == d.Before })
+		if at >= 0 {
+			s.postponed, s.queue = slices.Insert(s.postponed, 0, postponed{record: index, credentials: s.queue[at:]}), s.queue[:at]
+		}
+		s.postponed = slices.Insert(s.postponed, 0, postponed{record: index, deferred: d.Provider})
+	}
 }
 
 // refetchRefused gives one more turn to a provider whose cached credentials have all been refused.
@@ -220,20 +255,23 @@ func (s *search) take(ctx context.Context, index int, limit time.Time) {
 		}
 	}
 	s.queue, s.queueRecord = r.result.credentials, index
+	s.postponeDeferred(index)
 
 	required := r.query.need == Required
+	failFast := s.chain.opts.FailFast && len(s.postponed) == 0 // a provider that has more to offer has not failed
 	switch failure := r.result.failure; {
 	case failure == nil, failure.Reason == ProviderExcluded, s.purpose == forExplain:
-	case interrupted != nil, r.result.failed() && (s.chain.opts.FailFast || (required && s.purpose == forResolve)):
+	case interrupted != nil, r.result.failed() && (failFast || (required && s.purpose == forResolve)):
 		s.stopped = failure
 	case required: // no other identity may stand in for it, so only anonymous access is left
-		s.unasked = nil
+		s.postponed, s.unasked = nil, nil
 	}
 }
 
 // waitLimit returns when the search skips a slow provider and goes on without it. The zero time means never.
 func (s *search) waitLimit(ctx context.Context, q *query, pending *pendingFetch) time.Time {
-	if pending == nil || q.need != Optional || s.chain.opts.FailFast {
+	skippable := q.need == Optional || (q.need == Normal && q.deferred != nil && s.purpose == forTry)
+	if pending == nil || !skippable || s.chain.opts.FailFast {
 		return time.Time{}
 	}
 	patience := pending.started.Add(s.chain.opts.Patience)

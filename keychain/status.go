@@ -3,9 +3,9 @@ package keychain
 import (
 	"cmp"
 	"encoding/json"
+	"maps"
 	"net/http"
 	"slices"
-	"strings"
 	"time"
 )
 
@@ -18,10 +18,10 @@ type Status struct {
 	Rows []Row `json:"rows"`
 }
 
-// A Row is the health of one scope of one provider.
+// A Row is the health of one scope of one provider, or of those that have the same Scope.Health.
 type Row struct {
 	Provider string `json:"provider"`
-	// Scope is the Scope's Key. It may name a host or repository that a tenant chose.
+	// Scope is the Scope's Health, or else its Key. It may name a host or repository that a tenant chose.
 	Scope string `json:"scope,omitempty"`
 	State State  `json:"state"`
 	// Reason is set where the last fetch failed.
@@ -61,22 +61,51 @@ func (s Status) MarshalJSON() ([]byte, error) {
 	}{s.Degraded(), append([]Row{}, s.Rows...)})
 }
 
-// Status returns a row for each of the process's own scopes that was asked for
-// in the last five minutes. A workload's view adds its own. It does no I/O.
+// Status returns the rows of the process's own scopes that were asked for in the
+// last five minutes. A workload's view adds its own. It does no I/O.
 func (c *Chain) Status() Status {
 	var status Status
-	now := time.Now()
 	for _, p := range c.caches {
-		first := len(status.Rows)
-		for e := range p.entries.Values {
-			visible := e.key.workload == c.workloadKey || (e.key.shared && !c.Isolated())
-			if visible && now.Before(e.lapsesAt()) {
-				status.Rows = append(status.Rows, e.row(e.state.Load()))
-			}
-		}
-		slices.SortFunc(status.Rows[first:], func(a, b Row) int { return cmp.Compare(a.Scope, b.Scope) })
+		status.Rows = append(status.Rows, c.rowsOf(p)...)
 	}
 	return status
+}
+
+func (c *Chain) rowsOf(p *providerCache) []Row {
+	visible := func(key rowKey) bool { return key.workload == c.workloadKey || (key.shared && !c.Isolated()) }
+	rows, now := map[rowKey]Row{}, time.Now()
+	for e := range p.entries.Values {
+		key, state := e.rowKey(), e.state.Load()
+		if !visible(key) || due(e.lapsesAt(), now) {
+			continue
+		}
+		if state.health == StateUnusable { // it is about the target, so it has a row of its own
+			key.name, key.part = e.key.scope, e.key.part
+		}
+		if row, other := e.row(key, state), rows[key]; other.State == "" || compareRows(row, other) < 0 {
+			rows[key] = row
+		}
+	}
+	for health := range p.rows.Values {
+		if !visible(health.key) {
+			continue
+		}
+		row, degraded := health.degraded()
+		if derived, ok := rows[health.key]; degraded {
+			rows[health.key] = row
+		} else if ok && derived.Since.Before(row.Since) {
+			derived.Since = row.Since
+			rows[health.key] = derived
+		}
+	}
+	return slices.SortedFunc(maps.Values(rows), func(a, b Row) int { return cmp.Or(cmp.Compare(a.Scope, b.Scope), compareRows(a, b)) })
+}
+
+// compareRows puts first the scope that stands for a row that is not degraded. So
+// a row is Ready if any of its scopes is, whichever was asked for last.
+func compareRows(a, b Row) int {
+	order := []State{StateReady, StateEmpty, StatePending}
+	return cmp.Or(slices.Index(order, a.State)-slices.Index(order, b.State), a.Since.Compare(b.Since), cmp.Compare(a.Message, b.Message))
 }
 
 // StatusHandler serves Status as JSON. It answers 200 even while degraded, and is
@@ -97,13 +126,15 @@ func (c *Chain) StatusHandler() http.Handler {
 
 func (e *entry) lapsesAt() time.Time { return time.Unix(e.lastAsked.Load(), 0).Add(lapseAfter) }
 
-func (e *entry) row(state *entryState) Row {
-	row := Row{Provider: e.cache.name, Scope: e.key.scope, State: state.health, Since: state.since, Message: strings.Join(state.notes, "; ")}
-	if failure := state.failure; failure != nil {
-		row.Reason, row.Message, row.Hint, row.NextRetry = failure.Reason, failure.Message, failure.Hint, state.retryAt
-	}
-	if row.State == StateLapsed { // it has been asked for again since
-		row.State = StatePending
+// row returns the entry's row. Whether that is degraded is for its healthRow to say.
+func (e *entry) row(key rowKey, state *entryState) Row {
+	row := Row{Provider: e.cache.name, Scope: key.name, State: state.health, Since: state.since, Message: state.message()}
+	switch state.health {
+	case StateDegraded:
+		row.State, row.Message = StatePending, ""
+	case StateUnusable:
+		row.Reason, row.Hint, row.NextRetry = state.failure.Reason, state.failure.Hint, state.retryAt
+	default:
 	}
 	return row
 }

@@ -8,5 +8,7 @@ import (
 )
 
 func dockerConfigKind() kind {
-	return kind{name: dockerConfigName, own: func(Options) keychain.Provider { return dockerconfig.New(dockerconfig.Options{}) }}
+	return kind{name: dockerConfigName, own: func(o Options) keychain.Provider {
+		return dockerconfig.New(dockerconfig.Options{Terminal: o.Terminal})
+	}}
 }

@@ -16,6 +16,7 @@ import (
 	"strings"
 
 	"github.com/ctxchain/ctxchain/keychain"
+	"github.com/ctxchain/ctxchain/providers/ci"
 	"github.com/ctxchain/ctxchain/providers/cluster"
 )
 
@@ -30,6 +31,10 @@ type Options struct {
 	Transport http.RoundTripper
 	// MetadataTransport is for metadata servers. The default never uses a proxy.
 	MetadataTransport http.RoundTripper
+	// Terminal lets credential helpers, AWS's credential_process and its MFA prompt
+	// use this process's terminal. It is for CLIs, which should also give the user
+	// time to answer: see keychain.Options.Timeout.
+	Terminal bool
 }
 
 // A kind is one provider as this build has it.
@@ -42,6 +47,7 @@ type kind struct {
 	workload func(Options) keychain.Provider
 }
 
+// kinds returns those that Default uses.
 func kinds() []kind {
 	return []kind{pullSecretsKind(), dockerConfigKind(), gcpKind(), ecrKind(), acrKind()}
 }
@@ -67,13 +73,13 @@ func Default(o Options) []keychain.Provider {
 }
 
 // Select returns the providers named, in the caller's order. The names are
-// pullsecrets, dockerconfig, gcp, ecr and acr. With WorkloadIdentity, each cloud's
-// provider for workloads comes just before it. It does no I/O.
+// pullsecrets, dockerconfig, gcp, ecr, acr and ci. With WorkloadIdentity, each
+// cloud's provider for workloads comes just before it. It does no I/O.
 func Select(o Options, names ...string) ([]keychain.Provider, error) {
 	if _, ok := o.Cluster.(cluster.TokenRequester); o.WorkloadIdentity && !ok {
 		return nil, invalid("WorkloadIdentity needs a Cluster that is a cluster.TokenRequester")
 	}
-	all := kinds()
+	all := append(kinds(), kind{name: "ci", own: func(Options) keychain.Provider { return ci.New() }})
 	var selected []keychain.Provider
 	for n, name := range names {
 		i := slices.IndexFunc(all, func(k kind) bool { return k.name == name })

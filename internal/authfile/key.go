@@ -1,6 +1,7 @@
 package authfile
 
 import (
+	"net/netip"
 	"net/url"
 	"path"
 	"strings"
@@ -16,7 +17,8 @@ import (
 type key struct {
 	host          string // as regname.Host returns it, so with any port but 443; may contain "*"
 	path          string // "" or "/a/b"
-	hasScheme     bool   // the key began with http:// or https://
+	literalPath   string // the path with its leading /v1 or /v2, if it has one
+	hasScheme     bool   // the key began with a scheme, such as https://
 	trailingSlash bool   // path is not empty, and was written with a final slash
 }
 
@@ -26,19 +28,20 @@ type key struct {
 func parseKey(written string) (key, bool) {
 	var k key
 	rest := strings.TrimSpace(written)
-	if scheme, after, ok := strings.Cut(rest, "://"); ok {
-		if !strings.EqualFold(scheme, "https") && !strings.EqualFold(scheme, "http") {
-			return k, false
-		}
+	if _, after, ok := strings.Cut(rest, "://"); ok { // Docker drops any scheme, such as Helm's oci://
 		k.hasScheme, rest = true, after
 	}
+	host, _ := splitRepo(rest)
+	if addr, err := netip.ParseAddr(host); err == nil && addr.Is6() { // as Docker saves it
+		rest = "[" + host + "]" + rest[len(host):]
+	}
 	u, err := url.Parse("https://" + rest)
-	if err != nil || u.Host == "" {
+	if err != nil || u.Hostname() == "" {
 		return k, false
 	}
-	k.host, k.path = regname.Host(u.Host), u.Path
+	k.host, k.path = regname.Host(strings.TrimSuffix(u.Host, ":")), u.Path
 	if strings.HasPrefix(k.path, "/v1/") || strings.HasPrefix(k.path, "/v2/") {
-		k.path = k.path[len("/v1"):]
+		k.literalPath, k.path = strings.TrimRight(k.path, "/"), k.path[len("/v1"):]
 	}
 	trimmed := strings.TrimRight(k.path, "/")
 	k.trailingSlash, k.path = trimmed != "" && trimmed != k.path, trimmed
@@ -96,4 +99,16 @@ func serverName(host string) string {
 		return authn.DefaultAuthKey
 	}
 	return host
+}
+
+// usualNames returns the names under which a login for host is likely to be
+// stored. A credential helper compares names exactly.
+func usualNames(host string) []string {
+	if host == regname.Hub {
+		return []string{authn.DefaultAuthKey, "docker.io", regname.Hub, "registry-1.docker.io"}
+	}
+	if (&url.URL{Host: host}).Port() != "" {
+		return []string{host, "https://" + host}
+	}
+	return []string{host, host + ":443", "https://" + host}
 }

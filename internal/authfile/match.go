@@ -25,7 +25,7 @@ func Kubelet(repo string, files ...*File) []Match {
 	var matches []Match
 	for i, f := range files {
 		// Look up every prefix of repo. The length check skips entries that are
-		// indexed under their host alone for the sake of File.Docker.
+		// indexed a second time for the sake of File.Docker.
 		for end := len(host); end <= len(repo); end++ {
 			for _, e := range f.byKey[repo[:end]] {
 				if len(e.key.path) == end-len(host) && e.key.isPrefixOfPath(path) {
@@ -80,7 +80,7 @@ func (f *File) Docker(repo string) []*Entry {
 	for parent := range parents(repo) {
 		first := len(matches)
 		for _, e := range f.byKey[parent] {
-			if !e.key.hasScheme || parent == host {
+			if (!e.key.hasScheme || parent == host) && !slices.Contains(matches, e) {
 				matches = append(matches, e)
 			}
 		}
@@ -99,13 +99,37 @@ func (f *File) Docker(repo string) []*Entry {
 // credHelpers, or else credsStore. It reports false if there is none. See
 // https://docs.docker.com/reference/cli/docker/login/#credential-helpers.
 func (f *File) Helper(repo string) (Helper, bool) {
+	host, _ := splitRepo(repo)
+	h := Helper{Name: f.credsStore, Named: len(f.storedAs[host]) > 0}
 	for parent := range parents(repo) {
-		if h, ok := f.helpers[parent]; ok {
-			return h, h.Name != "" // an empty name opts out of credsStore
+		if named, ok := f.helpers[parent]; ok {
+			h = named // an empty name opts out of credsStore
+			break
 		}
 	}
+	if !h.Named {
+		return DefaultHelper(h.Name, repo), h.Name != ""
+	}
+	// The file's own spellings come first. Of those, Docker would ask for its usual one.
+	stored, dockers := slices.Clone(f.storedAs[host]), serverName(host)
+	slices.SortStableFunc(stored, func(a, b string) int { return trueFirst(a == dockers, b == dockers) })
+	servers := slices.Concat(h.Servers, stored, usualNames(host))
+	h.Servers = nil
+	for _, server := range servers {
+		if !slices.Contains(h.Servers, server) && len(h.Servers) < maxServers {
+			h.Servers = append(h.Servers, server)
+		}
+	}
+	return h, h.Name != ""
+}
+
+// maxServers bounds how often a helper is run for one host.
+const maxServers = 6
+
+// DefaultHelper returns how to ask a helper that serves all hosts for the login to repo.
+func DefaultHelper(name, repo string) Helper {
 	host, _ := splitRepo(repo)
-	return Helper{Name: f.credsStore, Server: serverName(host), Named: f.helperHosts[host]}, f.credsStore != ""
+	return Helper{Name: name, Servers: usualNames(host)}
 }
 
 // Near returns a key that the user probably meant for repo, to show in a hint when

@@ -34,7 +34,7 @@ type File struct {
 	globs       []*Entry            // entries whose host contains a "*"
 	credsStore  string              // the helper for hosts that are not in credHelpers
 	helpers     map[string]Helper   // credHelpers, by host and path
-	helperHosts map[string]bool     // hosts with an empty entry, whose login is in credsStore
+	storedAs    map[string][]string // by host, the keys of its empty entries, whose logins a helper holds
 }
 
 // An Entry is one key and its credential. Exactly one of Config and Err is set.
@@ -43,13 +43,25 @@ type Entry struct {
 	Config *authn.AuthConfig
 	Err    error
 
-	key key
+	key   key
+	plain bool // it is the file's one entry that its host alone identifies
 }
 
-// A Helper says which credential helper to run (docker-credential-NAME), and which
-// server name to ask it for.
+// Source names the entry by its file and its key, so that the name does not change
+// as other entries come and go. A key that is just the host goes without saying.
+func (e *Entry) Source(file string) string {
+	if e.plain {
+		return file
+	}
+	return fmt.Sprintf("%s, key %q", file, e.Key)
+}
+
+// A Helper says which credential helper to run (docker-credential-NAME), and what to
+// ask it for.
 type Helper struct {
-	Name, Server string
+	Name string
+	// Servers are the names to ask for, in order. None is a spelling that an image's name brought.
+	Servers []string
 	// Named is true if the file mentions the host, in credHelpers or by an empty
 	// entry. If it is false, the helper is only the default for all hosts.
 	Named bool
@@ -143,10 +155,12 @@ func (f *File) add(written string, config authn.AuthConfig, err error) {
 		f.addNote(e.Err.Error())
 	case config == authn.AuthConfig{}:
 		// "docker login" writes an empty entry when it stores the login in a helper.
-		if f.helperHosts == nil {
-			f.helperHosts = map[string]bool{}
+		if f.storedAs == nil {
+			f.storedAs = map[string][]string{}
 		}
-		f.helperHosts[e.key.host] = true
+		if e.key.path == "" { // Docker Desktop keeps its own tokens under paths of Docker Hub
+			f.storedAs[e.key.host] = append(f.storedAs[e.key.host], written)
+		}
 		return
 	default:
 		e.Config = &config
@@ -161,11 +175,24 @@ func (f *File) add(written string, config authn.AuthConfig, err error) {
 	index := e.key.host + e.key.path
 	f.byKey[index] = append(f.byKey[index], e)
 	if e.key.path == "" {
+		f.markPlain(e)
 		return
+	}
+	if literal := e.key.host + e.key.literalPath; e.key.literalPath != "" && !e.key.hasScheme { // to Podman, v2 is a repository's name like any other
+		f.byKey[literal] = append(f.byKey[literal], e)
 	}
 	f.pathEntries[e.key.host] = e
 	if e.key.hasScheme { // Docker ignores the path of such a key, so index it by host too
 		f.byKey[e.key.host] = append(f.byKey[e.key.host], e)
+	}
+}
+
+// markPlain picks, among several spellings of a host, Docker's own or else the first.
+func (f *File) markPlain(e *Entry) {
+	others := f.byKey[e.key.host]
+	i := slices.IndexFunc(others, func(other *Entry) bool { return other.plain })
+	if e.plain = i < 0 || e.Key == serverName(e.key.host); e.plain && i >= 0 {
+		others[i].plain = false
 	}
 }
 
@@ -184,7 +211,7 @@ func (f *File) addHelper(server, name string) {
 	}
 	// If several keys mean the same, the one that Docker itself looks up wins.
 	if _, taken := f.helpers[index]; !taken || server == serverName(index) {
-		f.helpers[index] = Helper{Name: name, Server: serverName(index), Named: true}
+		f.helpers[index] = Helper{Name: name, Servers: []string{server}, Named: true}
 	}
 }
 

@@ -38,6 +38,9 @@ func describeError(data []byte, err error) error {
 	if field, ok := strings.CutPrefix(err.Error(), "json: unknown field "); ok {
 		return fmt.Errorf("%w %s", ErrUnknownField, scrub.Clip(field, 64))
 	}
+	if bytes.IndexByte(data, 0) >= 0 {
+		return errNotText
+	}
 	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
 		return fmt.Errorf("invalid JSON at %s", position(data, syntax.Offset))
 	}

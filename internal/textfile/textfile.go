@@ -1,30 +1,40 @@
 // Package textfile reads configuration files, including those that an editor saved
-// as UTF-16 or with a byte order mark. The files may hold secrets, so errors say
-// what is wrong without quoting any value.
+// with a byte order mark, as UTF-8 or UTF-16. The files may hold secrets, so errors
+// say what is wrong without quoting any value.
 package textfile
 
 import (
 	"bytes"
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
 	"os"
-	"unicode/utf16"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 )
 
 // MaxSize is the size in bytes of the largest file that can be read.
 const MaxSize = 16 << 20
 
-// ErrTooLarge is returned for a file of more than MaxSize bytes.
-var ErrTooLarge = errors.New("larger than the limit of 16 MiB")
+var (
+	// ErrTooLarge is returned for a file of more than MaxSize bytes.
+	ErrTooLarge = errors.New("larger than the limit of 16 MiB")
+	// ErrDirectory is returned for a directory.
+	ErrDirectory = errors.New("is a directory")
+
+	errNotText = errors.New("holds NUL bytes, as a binary file does, or UTF-16 without a byte order mark; save it as UTF-8 text")
+)
 
 // Read returns the text of the file at path as UTF-8. Its errors do not include
 // the path; the caller adds it.
 func Read(path string) ([]byte, error) {
 	data, err := ReadBytes(path)
-	return Decode(data), err
+	if data = Decode(data); bytes.IndexByte(data, 0) >= 0 {
+		return nil, errNotText
+	}
+	return data, err
 }
 
 // ReadBytes is like Read, but returns the bytes as they are, for a file that may
@@ -45,7 +55,7 @@ func read(path string) ([]byte, error) {
 	case err != nil:
 		return nil, err
 	case info.IsDir():
-		return nil, errors.New("is a directory")
+		return nil, ErrDirectory
 	case !info.Mode().IsRegular(): // opening a pipe would wait for a writer, past any deadline
 		return nil, errors.New("is not a regular file")
 	case info.Size() > MaxSize:
@@ -66,26 +76,11 @@ func read(path string) ([]byte, error) {
 	return data.Bytes(), nil
 }
 
-// Decode converts UTF-16 to UTF-8 and drops a byte order mark. It recognises
-// UTF-16 by its byte order mark, or by exactly one of the first two bytes being
-// zero, as they are for an ASCII character. Other data is taken to be UTF-8.
+// Decode drops a byte order mark, and converts UTF-16 that has one to UTF-8. It
+// leaves all other data as it is.
 func Decode(data []byte) []byte {
-	var order binary.ByteOrder
-	switch {
-	case len(data) < 2:
-	case data[0] == 0xFF && data[1] == 0xFE, data[0] != 0 && data[1] == 0:
-		order = binary.LittleEndian
-	case data[0] == 0xFE && data[1] == 0xFF, data[0] == 0 && data[1] != 0:
-		order = binary.BigEndian
-	}
-	if order != nil {
-		units := make([]uint16, len(data)/2)
-		for i := range units {
-			units[i] = order.Uint16(data[2*i:])
-		}
-		data = []byte(string(utf16.Decode(units)))
-	}
-	return bytes.TrimLeft(data, "\uFEFF")
+	text, _, _ := transform.Bytes(unicode.BOMOverride(transform.Nop), data) // what is not valid becomes U+FFFD, and is no error
+	return text
 }
 
 // position describes a byte offset in data as a line and a column, counted from 1.

@@ -8,7 +8,7 @@ import (
 )
 
 // Isolate hides this machine's own credentials from the providers, until Close:
-//   - it unsets the environment variables of the clouds and of Docker;
+//   - it unsets the environment variables of the clouds, of Docker and of CI systems;
 //   - it moves the home directory to the directory that WriteFile writes to, and
 //     sets PATH to "bin" under it;
 //   - it points Google's and AWS's metadata variables at the network.
@@ -23,7 +23,7 @@ func (n *Network) Isolate() {
 	if os.Getenv("HOME") == home {
 		return
 	}
-	prefixes := []string{"AWS_", "AZURE_", "CLOUDSDK_", "DOCKER_", "GCE_", "GOOGLE_", "IDENTITY_", "IMDS_", "MSAL_", "MSI_", "REGISTRY_AUTH_", "XDG_"}
+	prefixes := []string{"AWS_", "AZURE_", "CI_", "CLOUDSDK_", "DOCKER_", "GCE_", "GITHUB_", "GOOGLE_", "IDENTITY_", "IMDS_", "MSAL_", "MSI_", "REGISTRY_AUTH_", "XDG_"}
 	for _, pair := range os.Environ() {
 		if slices.ContainsFunc(prefixes, func(prefix string) bool { return strings.HasPrefix(pair, prefix) }) {
 			name, _, _ := strings.Cut(pair, "=")
@@ -33,6 +33,7 @@ func (n *Network) Isolate() {
 	for _, name := range []string{"HOME", "USERPROFILE", "APPDATA", "XDG_RUNTIME_DIR"} {
 		n.Setenv(name, home)
 	}
+	n.Setenv("CONTAINERS_REGISTRIES_CONF", filepath.Join(home, ".config", "containers", "registries.conf"))
 	n.Setenv("PATH", filepath.Join(home, "bin"))
 	n.Setenv("GCE_METADATA_HOST", n.plainAddr)
 	n.Setenv("AWS_EC2_METADATA_SERVICE_ENDPOINT", "http://"+n.plainAddr)

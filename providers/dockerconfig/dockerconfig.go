@@ -9,10 +9,13 @@
 //  5. containers/auth.json in $XDG_CONFIG_HOME, or else in ~/.config;
 //  6. ~/.dockercfg.
 //
-// Every matching entry of every file is returned. Within a file, the helper that
-// credHelpers or credsStore names comes before auths; it runs only if no earlier
-// file has a credential. A key with a scheme covers its host, and one without
-// covers its path by whole segments.
+// Every matching entry of every file is returned. A key with a scheme covers its
+// host, and one without covers its path by whole segments.
+//
+// Within a file, the helper that credHelpers or credsStore names comes before
+// auths. The credential-helpers of Podman's registries.conf come before or after
+// Podman's files, as that lists them. A helper runs only once the credentials
+// before it have been refused.
 //
 // Files are read again after five seconds. A broken file or entry is a note, and
 // the failure only where nothing else matches.
@@ -26,19 +29,14 @@ import (
 	"time"
 
 	"github.com/ctxchain/ctxchain/internal/authfile"
-	"github.com/ctxchain/ctxchain/internal/memo"
+	"github.com/ctxchain/ctxchain/internal/child"
 	"github.com/ctxchain/ctxchain/internal/regname"
 	"github.com/ctxchain/ctxchain/keychain"
 	"github.com/ctxchain/ctxchain/providers/internal/cause"
 )
 
-const (
-	maxAge = 5 * time.Second
-	// Where the file has a login of its own, a helper gets only helperPatience,
-	// and one that is stuck is left alone for stuckMaxAge.
-	helperPatience = 3 * time.Second
-	stuckMaxAge    = 30 * time.Second
-)
+// maxAge is how long the files, and a helper's login, are used before they are read again.
+const maxAge = 5 * time.Second
 
 // Options configure the provider.
 type Options struct {
@@ -46,102 +44,119 @@ type Options struct {
 	// secret. Each is a file, or a directory that holds config.json,
 	// .dockerconfigjson or .dockercfg.
 	Paths []string
+	// Terminal lets helpers prompt on this process's terminal, one at a time, and
+	// shows what they write to standard error. It is for CLIs.
+	Terminal bool
 }
 
 // New returns the provider named "dockerconfig".
 func New(opts Options) keychain.Provider {
-	return &provider{paths: slices.Clone(opts.Paths)}
+	return &provider{
+		paths:    slices.Clone(opts.Paths),
+		terminal: child.NewTerminal(opts.Terminal),
+		files:    keychain.SharedRead[*snapshot]{AcrossWorkloads: true},
+	}
 }
 
 type provider struct {
-	paths []string
-	// The chain keeps an answer per repository. These let repositories share one
-	// reading of the files, and one run of a host's helper.
-	snapshots memo.Cache[struct{}, *snapshot]
-	logins    memo.Cache[authfile.Helper, login]
+	paths    []string
+	terminal *child.Terminal
+	// The chain keeps a result for each repository. They all share one reading of the files.
+	files keychain.SharedRead[*snapshot]
 }
 
 func (*provider) Name() string { return "dockerconfig" }
 
 func (*provider) Match(req keychain.Request) (keychain.Scope, bool) {
-	return keychain.Scope{Key: regname.Of(req.Target), Shared: true}, true
+	return keychain.Scope{Key: regname.Of(req.Target), Shared: true, Health: "files"}, true
 }
 
 func (p *provider) Fetch(ctx context.Context, req keychain.Request) (keychain.Result, error) {
-	snap, err := p.snapshots.Get(ctx, struct{}{},
-		func(s *snapshot) bool { return !req.Refused && time.Now().Before(s.until) },
-		func(old *snapshot) (*snapshot, error) { return read(p.paths, old), nil })
+	files, err := p.files.Get(ctx, req, func(old *snapshot) (keychain.Reading[*snapshot], error) {
+		snap := read(p.paths, old)
+		if snap.isBroken() { // it is not kept, so that the first fetch after a repair sees that
+			return keychain.Reading[*snapshot]{Value: snap}, nil
+		}
+		return keychain.Reading[*snapshot]{Value: snap, Until: snap.until}, nil
+	})
 	if err != nil {
 		return keychain.Result{}, err
 	}
 
-	l := lookup{repo: regname.Of(req.Target), until: snap.until}
-	for _, src := range snap.sources {
-		l.notes = append(l.notes, src.notes...)
-		l.fail(src.failure)
-		entries := src.file.Docker(l.repo)
-		if helper, ok := src.file.Helper(l.repo); ok && len(l.credentials) == 0 {
-			hasOwn := slices.ContainsFunc(entries, func(e *authfile.Entry) bool { return e.Err == nil })
-			l.addLogin(p.login(ctx, req, helper, hasOwn))
-		}
-		l.addEntries(src, entries)
+	l := lookup{repo: regname.Of(req.Target), placeHelper: p.deferHelper}
+	if !req.MayDefer(p) {
+		l.placeHelper = func(l *lookup, h authfile.Helper) { p.runHelper(ctx, req, l, h) }
 	}
-	if len(l.credentials) > 0 {
-		l.near = nil
-	} else if l.failure != nil {
-		return keychain.Result{}, l.failure
+	for _, src := range files.Value.sources {
+		l.add(src)
 	}
-	return keychain.Result{Credentials: l.credentials, Notes: append(l.notes, l.near...), MaxAge: max(time.Until(l.until), time.Millisecond), Incomplete: l.failure}, nil
+	l.MaxAge = max(time.Until(files.Value.until), time.Millisecond)
+	switch {
+	case len(l.Credentials) > 0:
+		return l.Result, nil
+	case l.Incomplete != nil && len(l.Deferred) == 0:
+		return keychain.Result{}, l.Incomplete
+	}
+	l.Notes = append(l.Notes, l.near...)
+	return l.Result, nil
+}
+
+// deferHelper leaves it to the chain to run a helper when its turn comes.
+func (p *provider) deferHelper(l *lookup, h authfile.Helper) {
+	l.Deferred = append(l.Deferred, keychain.Deferred{Provider: helper{h, p.terminal}})
+}
+
+// runHelper is for a caller that wants all the credentials at once. It spares the helper if there is one already.
+func (p *provider) runHelper(ctx context.Context, req keychain.Request, l *lookup, h authfile.Helper) {
+	if len(l.Credentials) == 0 {
+		got, failure := helper{h, p.terminal}.login(ctx, req)
+		l.Credentials, l.near = got.Credentials, append(l.near, got.Notes...)
+		l.fail(failure)
+	}
 }
 
 // A lookup gathers what the sources have for one repository.
 type lookup struct {
+	keychain.Result
 	repo        string
-	until       time.Time
-	credentials []keychain.Credential
-	notes       []string
-	near        []string        // notes for when nothing matches
-	failure     *keychain.Error // likewise
+	placeHelper func(*lookup, authfile.Helper)
+	near        []string // notes for when nothing matches
+}
+
+func (l *lookup) add(src *source) {
+	l.Notes = append(l.Notes, src.notes...)
+	l.fail(src.failure)
+	for _, name := range src.helpers {
+		l.placeHelper(l, authfile.DefaultHelper(name, l.repo))
+	}
+	if h, ok := src.file.Helper(l.repo); ok {
+		l.placeHelper(l, h)
+	}
+	for _, e := range src.file.Docker(l.repo) {
+		l.addEntry(src, e)
+	}
+	if key, ok := src.file.Near(l.repo); ok {
+		l.near = append(l.near, fmt.Sprintf("%s has the key %q, which does not cover this repository", src.name, key))
+	}
+}
+
+func (l *lookup) addEntry(src *source, e *authfile.Entry) {
+	if e.Err != nil { // it is among the source's notes already
+		failure := broken(src.name, e.Err)
+		failure.ScopeSpecific, l.Incomplete = true, cmp.Or(l.Incomplete, failure)
+		return
+	}
+	source := e.Source(src.name)
+	for i := range l.Deferred {
+		l.Deferred[i].Before = cmp.Or(l.Deferred[i].Before, source)
+	}
+	l.Credentials = append(l.Credentials, keychain.Credential{Config: e.Config, Source: source})
 }
 
 func (l *lookup) fail(failure *keychain.Error) {
 	if failure != nil {
-		l.notes = append(l.notes, failure.Message)
-		l.failure = cause.MoreTelling(l.failure, failure)
-	}
-}
-
-func (l *lookup) addLogin(got login, failure *keychain.Error) {
-	if l.fail(failure); failure != nil {
-		if failure.Reason == keychain.ProviderTimeout {
-			l.until = time.Now().Add(stuckMaxAge)
-		}
-		return
-	}
-	if got.until.Before(l.until) {
-		l.until = got.until
-	}
-	if got.credential.Anonymous() {
-		l.near = append(l.near, got.credential.Source+" has no login for this registry")
-		return
-	}
-	l.credentials = append(l.credentials, got.credential)
-}
-
-func (l *lookup) addEntries(src *source, entries []*authfile.Entry) {
-	for i, e := range entries {
-		if e.Err != nil { // it is among the source's notes already
-			l.failure = cmp.Or(l.failure, broken(src.name, e.Err))
-			continue
-		}
-		name := src.name
-		if i > 0 {
-			name = fmt.Sprintf("%s, key %q", name, e.Key)
-		}
-		l.credentials = append(l.credentials, keychain.Credential{Config: e.Config, Source: name})
-	}
-	if key, ok := src.file.Near(l.repo); ok {
-		l.near = append(l.near, fmt.Sprintf("%s has the key %q, which does not cover this repository", src.name, key))
+		l.Notes = append(l.Notes, failure.Message)
+		l.Incomplete = cause.MoreTelling(l.Incomplete, failure)
 	}
 }
 

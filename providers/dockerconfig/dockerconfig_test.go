@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -60,6 +61,14 @@ func TestKeys(t *testing.T) {
 		{"https://reg.example/other", app, true},
 		{"*.example", app, false},
 		{"[::1]:5000", "[::1]:5000/app", true},
+		{"fd00::1", "[fd00::1]/app", true},
+		{"fd00::1", "[fd00::1]:5000/app", false},
+		{"oci://reg.example", app, true},
+		{"reg.example:", app, true},
+		{"https://reg.example:/v2/", app, true},
+		{"reg.example/v2/team", app, true},
+		{"reg.example/v2/team", "reg.example/v2/team/app", true},
+		{"reg.example/v2/team", "reg.example/v2/other", false},
 	} {
 		t.Run(tt.key+" for "+tt.repo, func(t *testing.T) {
 			rig.Network(t).WriteFile(config, []byte(rig.Auths(tt.key, "u:p")))
@@ -240,4 +249,46 @@ func Example() {
 	login, _ := auth.Authorization()
 	fmt.Println(login.Username)
 	// Output: ci
+}
+
+func states(chain *keychain.Chain) (rows []string) {
+	for _, row := range chain.Status().Rows {
+		rows = append(rows, row.Scope+" "+string(row.State))
+	}
+	return rows
+}
+
+func TestBrokenFileIsOneRow(t *testing.T) {
+	n := rig.Network(t)
+	n.WriteFile(config, []byte(`{"auths": `))
+	n.WriteFile(".config/containers/auth.json", []byte(rig.Auths("podman.example", "u:p")))
+	synctest.Test(t, func(t *testing.T) {
+		var changes atomic.Int64
+		chain := rig.Chain(t, keychain.Options{Reporter: func(keychain.Change) { changes.Add(1) }}, dockerconfig.New(dockerconfig.Options{}))
+		for i := range 500 {
+			rig.Error(t, wantLogins(t, chain, fmt.Sprintf("reg.example/app%d", i)), keychain.InvalidConfig)
+			_ = wantLogins(t, chain, fmt.Sprintf("podman.example/app%d", i), "u:p")
+		}
+		synctest.Wait()
+		rig.Equal(t, "rows", states(chain), []string{"files Degraded"})
+		rig.Equal(t, "calls of the Reporter", changes.Load(), 1)
+
+		n.WriteFile(config, []byte(rig.Auths("reg.example", "u:p")))
+		_ = wantLogins(t, chain, app, "u:p")
+		rig.Equal(t, "rows", states(chain), []string{"files Ready"})
+		_ = wantLogins(t, chain, "reg.example/app7", "u:p")
+	})
+}
+
+func TestDirectoryInPlaceOfTheFile(t *testing.T) {
+	rig.Network(t).WriteFile(config+"/empty", nil)
+	for _, chain := range []*keychain.Chain{newChain(t), newChain(t, filepath.Join(os.Getenv("HOME"), ".docker"))} {
+		rig.Error(t, wantLogins(t, chain, app), keychain.Unauthorized, "config.json: is a directory")
+		rig.Equal(t, "degraded", chain.Status().Degraded(), false)
+	}
+}
+
+func TestUTF16WithoutAMark(t *testing.T) {
+	rig.Network(t).WriteFile(config, rig.UnmarkedUTF16(rig.Auths("reg.example", "u:p")))
+	rig.Error(t, wantLogins(t, newChain(t), app), keychain.InvalidConfig, "save it as UTF-8")
 }

@@ -23,15 +23,20 @@ const (
 	legacyName     = ".dockercfg"
 )
 
-// A snapshot is all the sources at one moment.
+// A snapshot is all the sources at one moment. It is never changed.
 type snapshot struct {
 	sources []*source
 	until   time.Time
 }
 
-// A source is what became of reading one file, or the variable.
+func (s *snapshot) isBroken() bool {
+	return slices.ContainsFunc(s.sources, func(src *source) bool { return src.failure != nil })
+}
+
+// A source is what became of reading one file, or the variable. It is never changed.
 type source struct {
 	name    string
+	helpers []string // those that registries.conf names for all hosts, if the source stands for that
 	sum     [sha256.Size]byte
 	file    *authfile.File
 	notes   []string
@@ -40,21 +45,27 @@ type source struct {
 
 // A place is where a file may be.
 type place struct {
-	path  string
-	named bool // by the user, so that its absence is worth a note
-	guess bool // another program's, and often another user's: being unreadable is no failure
+	path   string
+	named  bool // by the user, so that its absence is worth a note
+	guess  bool // another program's, and often another user's: being unreadable is no failure
+	podman bool
 }
 
 func read(paths []string, old *snapshot) *snapshot {
 	snap := &snapshot{until: time.Now().Add(maxAge)}
 	places := givenPlaces(paths)
+	var beforePodman, afterPodman []*source
 	if len(paths) == 0 {
 		places = usualPlaces()
+		beforePodman, afterPodman = podmanHelpers()
 		if inline := os.Getenv(inlineVariable); inline != "" {
 			snap.sources = append(snap.sources, parse(inlineVariable, []byte(inline), old))
 		}
 	}
 	for i, p := range places {
+		if p.podman {
+			snap.sources, beforePodman = append(snap.sources, beforePodman...), nil
+		}
 		if slices.ContainsFunc(places[:i], func(earlier place) bool { return earlier.path == p.path }) {
 			continue
 		}
@@ -66,13 +77,16 @@ func read(paths []string, old *snapshot) *snapshot {
 			src = parse(p.path, data, old)
 		case missing && !p.named:
 			continue
-		case missing || p.guess || !p.named && errors.Is(err, fs.ErrPermission): // HOME may be another user's
+		case missing, p.guess,
+			errors.Is(err, textfile.ErrDirectory),        // what mounting a file that does not exist leaves behind
+			!p.named && errors.Is(err, fs.ErrPermission): // HOME may be another user's
 			src.notes = []string{p.path + ": " + err.Error()}
 		default:
 			src.failure = broken(p.path, err)
 		}
 		snap.sources = append(snap.sources, src)
 	}
+	snap.sources = slices.Concat(snap.sources, beforePodman, afterPodman)
 	return snap
 }
 
@@ -108,7 +122,7 @@ func givenPlaces(paths []string) []place {
 			continue
 		}
 		for _, name := range []string{legacyName, ".dockerconfigjson", "config.json"} { // the last one there wins
-			if _, err := os.Stat(filepath.Join(path, name)); err == nil || places[i].path == path && name == "config.json" {
+			if _, err := os.Stat(filepath.Join(path, name)); err == nil || (places[i].path == path && name == "config.json") {
 				places[i].path = filepath.Join(path, name)
 			}
 		}
@@ -124,23 +138,32 @@ func usualPlaces() []place {
 			places = append(places, p)
 		}
 	}
-	home, _ := os.UserHomeDir() // without one, the files in it are left out
-	inHome := func(name string) string {
-		if home == "" {
-			return ""
-		}
-		return filepath.Join(home, name)
-	}
-
 	dockerDir := os.Getenv("DOCKER_CONFIG")
 	add(place{named: dockerDir != ""}, cmp.Or(dockerDir, inHome(".docker")), "config.json")
-	add(place{named: true}, os.Getenv("REGISTRY_AUTH_FILE"))
+	add(place{named: true, podman: true}, os.Getenv("REGISTRY_AUTH_FILE"))
 	if dir := os.Getenv("XDG_RUNTIME_DIR"); dir != "" || runtime.GOOS != "linux" {
-		add(place{guess: true}, dir, "containers", "auth.json")
+		add(place{guess: true, podman: true}, dir, "containers", "auth.json")
 	} else {
-		add(place{guess: true}, "/run/containers", strconv.Itoa(os.Getuid()), "auth.json")
+		add(place{guess: true, podman: true}, "/run/containers", strconv.Itoa(os.Getuid()), "auth.json")
 	}
-	add(place{guess: true}, cmp.Or(os.Getenv("XDG_CONFIG_HOME"), inHome(".config")), "containers", "auth.json")
-	add(place{guess: true}, home, legacyName)
+	add(place{guess: true, podman: true}, podmanConfigDir(), "auth.json")
+	add(place{guess: true}, inHome(legacyName))
 	return places
+}
+
+// inHome returns a path in the home directory, or "" if there is none.
+func inHome(name string) string {
+	home, err := os.UserHomeDir()
+	if err != nil {
+		return ""
+	}
+	return filepath.Join(home, name)
+}
+
+// podmanConfigDir returns "" if the user has none.
+func podmanConfigDir() string {
+	if dir := cmp.Or(os.Getenv("XDG_CONFIG_HOME"), inHome(".config")); dir != "" {
+		return filepath.Join(dir, "containers")
+	}
+	return ""
 }

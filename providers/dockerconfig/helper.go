@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"strings"
-	"time"
 
 	"github.com/google/go-containerregistry/pkg/authn"
 
@@ -18,70 +17,82 @@ import (
 	"github.com/ctxchain/ctxchain/providers/internal/program"
 )
 
-// Fixed by the credential helper protocol.
+// These are fixed by the protocol: https://github.com/docker/docker-credential-helpers#development.
 const (
 	notFound      = "credentials not found in native keychain"
 	tokenUsername = "<token>"
 )
 
-// A login is a helper's answer. Its credential is anonymous where the helper has none.
-type login struct {
-	credential keychain.Credential
-	until      time.Time
+// A helper is the provider that asks one credential helper about one host. All
+// of that host's repositories share its result.
+type helper struct {
+	spec     authfile.Helper
+	terminal *child.Terminal
 }
 
-func (p *provider) login(ctx context.Context, req keychain.Request, helper authfile.Helper, hurry bool) (login, *keychain.Error) {
-	if hurry {
-		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeout(ctx, helperPatience)
-		defer cancel()
-	}
-	name := "docker-credential-" + helper.Name
-	got, err := p.logins.Get(ctx, helper,
-		func(l login) bool { return !req.Refused && time.Now().Before(l.until) },
-		func(login) (login, error) { return runHelper(ctx, name, helper.Server) })
-	if err == nil {
-		return got, nil
-	}
-	failure := helperFailure(name, err)
-	// A store may exit with an error for any host that it does not serve, and tenants choose hosts.
-	failure.TargetCaused = failure.Reason == keychain.ProviderUnavailable && !helper.Named && !req.Workload.IsZero()
-	return login{}, failure
+func (h helper) program() string { return "docker-credential-" + h.spec.Name }
+
+func (h helper) Name() string { return "helper " + scrub.Name(h.program()) }
+
+func (h helper) Match(keychain.Request) (keychain.Scope, bool) {
+	return keychain.Scope{Key: strings.Join(h.spec.Servers, " "), Shared: true, Health: h.Name()}, true
 }
 
-func runHelper(ctx context.Context, name, server string) (login, error) {
-	if strings.ContainsAny(name, `/\`) { // it would be run from the working directory
-		return login{}, fmt.Errorf("%w: a helper's name has no path", child.ErrCannotStart)
+func (h helper) Fetch(ctx context.Context, req keychain.Request) (keychain.Result, error) {
+	result, failure := h.login(ctx, req)
+	if failure != nil {
+		return keychain.Result{}, failure
 	}
-	out, err := child.Command{Path: name, Args: []string{"get"}, Stdin: []byte(server)}.Run(ctx)
-	got := login{credential: keychain.Credential{Source: "helper " + name}, until: time.Now().Add(maxAge)}
-	stdout := bytes.TrimSpace(out.Stdout)
-	switch {
+	return result, nil
+}
+
+// login asks for one spelling of the host after another, until the helper has a login.
+func (h helper) login(ctx context.Context, req keychain.Request) (keychain.Result, *keychain.Error) {
+	for i, server := range h.spec.Servers {
+		config, err := h.get(ctx, server)
+		if credential := (keychain.Credential{Config: config, Source: h.Name()}); !credential.Anonymous() {
+			return keychain.Result{Credentials: []keychain.Credential{credential}, MaxAge: maxAge}, nil
+		}
+		if err != nil && (i == 0 || ctx.Err() != nil) { // a later spelling is only our guess, which the helper may reject
+			return keychain.Result{}, h.failure(err, req)
+		}
+	}
+	return keychain.Result{Notes: []string{h.Name() + " has no login for this registry"}, MaxAge: maxAge}, nil
+}
+
+// get returns nil if the helper has no login under that name.
+func (h helper) get(ctx context.Context, server string) (*authn.AuthConfig, error) {
+	if strings.ContainsAny(h.spec.Name, `/\`) { // it would be run from the working directory
+		return nil, fmt.Errorf("%w: a helper's name has no path", child.ErrCannotStart)
+	}
+	out, err := child.Command{Path: h.program(), Args: []string{"get"}, Stdin: []byte(server), Terminal: h.terminal}.Run(ctx)
+	switch stdout := bytes.TrimSpace(out.Stdout); {
 	case string(stdout) == notFound, err == nil && len(stdout) == 0:
-		return got, nil
+		return nil, nil
 	case err != nil:
-		return login{}, err
+		return nil, err
+	default:
+		return parseLogin(stdout)
 	}
-	got.credential.Config, err = parseLogin(stdout)
-	return got, err
 }
 
 func parseLogin(stdout []byte) (*authn.AuthConfig, error) {
-	var answer struct{ Username, Secret string }
-	if err := textfile.JSON(stdout, &answer); err != nil {
+	var response struct{ Username, Secret string }
+	if err := textfile.JSON(stdout, &response); err != nil {
 		return nil, fmt.Errorf("%w: %w", program.ErrBadOutput, err)
 	}
-	if answer.Username == tokenUsername {
-		return &authn.AuthConfig{IdentityToken: answer.Secret}, nil
+	if response.Username == tokenUsername {
+		return &authn.AuthConfig{IdentityToken: response.Secret}, nil
 	}
-	return &authn.AuthConfig{Username: answer.Username, Password: answer.Secret}, nil
+	return &authn.AuthConfig{Username: response.Username, Password: response.Secret}, nil
 }
 
-func helperFailure(name string, err error) *keychain.Error {
-	name = scrub.Name(name)
-	e := program.Failure("helper "+name, err, "echo REGISTRY | "+name+" get")
+func (h helper) failure(err error, req keychain.Request) *keychain.Error {
+	e := program.Failure(h.Name(), err, "echo REGISTRY | "+scrub.Name(h.program())+" get")
 	if errors.Is(err, child.ErrCannotStart) {
-		e.Hint = "install it on PATH, or take it out of credHelpers or credsStore in the Docker config"
+		e.Hint = "install it on PATH, or take it out of the file that names it"
 	}
+	// A store may exit with an error for any host that it does not serve, and tenants choose hosts.
+	e.TargetCaused = e.Reason == keychain.ProviderUnavailable && !h.spec.Named && !req.Workload.IsZero()
 	return e
 }

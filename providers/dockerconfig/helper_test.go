@@ -16,7 +16,9 @@ import (
 
 	"github.com/ctxchain/ctxchain/internal/test/rig"
 	"github.com/ctxchain/ctxchain/keychain"
+	"github.com/ctxchain/ctxchain/keychain/keychaintest"
 	"github.com/ctxchain/ctxchain/providers/dockerconfig"
+	"github.com/ctxchain/ctxchain/resolve"
 )
 
 const echoesServer = `[ "$1" = get ] && printf '{"Username": "%s", "Secret": "p"}' "$(cat)"`
@@ -36,7 +38,7 @@ func TestHelperAnswers(t *testing.T) {
 		"not found":            {`echo '  credentials not found in native keychain '; exit 1`, nil, keychain.Unauthorized, "has no login"},
 		"empty fields":         {`echo '{"ServerURL": "", "Username": "", "Secret": ""}'`, nil, keychain.Unauthorized, "has no login"},
 		"a failure":            {`echo ` + secret + `; echo ` + secret + ` >&2; exit 3`, nil, keychain.ProviderUnavailable, "docker-credential-h ended with exit status 3"},
-		"nonsense":             {`echo '{"Secret": "` + secret + `'`, nil, keychain.InvalidConfig, "printed something unusable"},
+		"malformed output":     {`echo '{"Secret": "` + secret + `'`, nil, keychain.InvalidConfig, "printed something unusable"},
 		"just under the limit": {padded(1 << 20), []string{"u:p"}, keychain.Unauthorized, ""},
 		"just over the limit":  {padded(1<<20 + 1), nil, keychain.InvalidConfig, "limit of 1 MiB"},
 		"no end of output":     {`yes ` + secret, nil, keychain.InvalidConfig, "limit of 1 MiB"},
@@ -64,12 +66,12 @@ func TestWhichHelper(t *testing.T) {
 	rig.Error(t, wantLogins(t, chain, "path.example/app"), keychain.InvalidConfig, "no path")
 	_ = wantLogins(t, chain, "own.example/app", "own:p", "file:p")
 	_ = wantLogins(t, chain, "none.example/app", "file:p")
-	_ = wantLogins(t, chain, "inline.example/app", "inline:p")
+	_ = wantLogins(t, chain, "inline.example/app", "inline:p", "inline.example:p")
 	_ = wantLogins(t, chain, "nginx", "https://index.docker.io/v1/:p")
-	_ = wantLogins(t, chain, "redis", "https://index.docker.io/v1/:p")
+	rig.Contains(t, chain.Explain(t.Context(), rig.Repo("redis")).String(), "store: found")
 	runs, err := os.ReadFile(filepath.Join(os.Getenv("HOME"), "runs"))
 	rig.NoError(t, err)
-	rig.Equal(t, "runs of the store", len(runs), 1)
+	rig.Equal(t, "runs of the store, which are one for each host", len(runs), 2)
 }
 
 func TestStuckHelper(t *testing.T) {
@@ -140,4 +142,70 @@ func TestStoreThatTurnsDownATenantsHost(t *testing.T) {
 		rig.Error(t, wantLogins(t, chain.For(keychain.Workload{Namespace: "a"}), repo), keychain.ProviderUnavailable)
 		rig.Equal(t, "degraded after "+repo, chain.Status().Degraded(), repo == app)
 	}
+}
+
+// resolverWith returns a resolver for a registry that lets only the helper's login pull app, and anyone pull public.
+func resolverWith(t *testing.T, helper, file string) (*keychaintest.Network, *keychaintest.Registry, *resolve.Resolver) {
+	n := rig.Network(t)
+	registry := n.Registry("reg.example", keychaintest.RegistryOptions{})
+	registry.AddUser("helped", "p", keychaintest.CanPull)
+	registry.Allow(keychaintest.Everyone, "public", keychaintest.CanPull)
+	rig.Script(t, n, "docker-credential-h", helper)
+	n.WriteFile(config, []byte(file))
+	_, resolver := rig.Start(t, n, keychain.Options{Patience: 10 * time.Millisecond}, dockerconfig.New(dockerconfig.Options{}))
+	return n, registry, resolver
+}
+
+func TestHelperBesideAnOldLogin(t *testing.T) {
+	const login = `echo '{"Username": "helped", "Secret": "p"}'`
+	t.Run("in the same file, while the helper is slow", func(t *testing.T) {
+		_, registry, resolver := resolverWith(t, "sleep 4; "+login, `{"credsStore": "h", "auths": {"reg.example": {"auth": "`+b64("old:p")+`"}}}`)
+		rig.Resolves(t, resolver, app, registry.Push("team/app"))
+	})
+	t.Run("in an earlier source", func(t *testing.T) {
+		n, registry, resolver := resolverWith(t, login, `{"credsStore": "h"}`)
+		n.Setenv("DOCKER_AUTH_CONFIG", rig.Auths("reg.example", "old:p"))
+		rig.Resolves(t, resolver, app, registry.Push("team/app"))
+	})
+}
+
+func TestHungHelper(t *testing.T) {
+	_, registry, resolver := resolverWith(t, "sleep 600", `{"credsStore": "h"}`)
+	got := rig.Resolves(t, resolver, "reg.example/public", registry.Push("public"))
+	rig.Equal(t, "the trace", got.Trace.String(), "dockerconfig helper docker-credential-h: pending, anonymous: accepted")
+	_, err := resolver.Digest(rig.Within(t, 2*time.Second), app)
+	rig.Error(t, err, keychain.ProviderTimeout, "helper docker-credential-h")
+}
+
+func TestMissingHelperIsOneRow(t *testing.T) {
+	n := rig.Network(t)
+	n.WriteFile(config, []byte(`{"credsStore": "h"}`))
+	chain := newChain(t)
+	for i := range 20 {
+		rig.Error(t, wantLogins(t, chain, fmt.Sprintf("r%d.example/app", i)), keychain.InvalidConfig)
+	}
+	rig.Equal(t, "rows", states(chain), []string{"files Empty", "helper docker-credential-h Degraded"})
+	rig.Script(t, n, "docker-credential-h", echoesServer)
+	_ = wantLogins(t, chain, app, "reg.example:p")
+	rig.Equal(t, "rows", states(chain), []string{"files Empty", "helper docker-credential-h Ready"})
+}
+
+// A provider that wraps ours sees a helper's login in the Result, and can filter it.
+func TestHelperInsideAnotherProvider(t *testing.T) {
+	n := rig.Network(t)
+	rig.Script(t, n, "docker-credential-h", echoesServer)
+	n.WriteFile(config, []byte(`{"credsStore": "h"}`))
+	wrapper := &recording{Provider: dockerconfig.New(dockerconfig.Options{})}
+	_ = wantLogins(t, rig.Chain(t, keychain.Options{}, wrapper), app, "reg.example:p")
+	rig.Equal(t, "credentials that the wrapper saw", len(wrapper.result.Credentials), 1)
+}
+
+type recording struct {
+	keychain.Provider
+	result keychain.Result
+}
+
+func (r *recording) Fetch(ctx context.Context, req keychain.Request) (_ keychain.Result, err error) {
+	r.result, err = r.Provider.Fetch(ctx, req)
+	return r.result, err
 }

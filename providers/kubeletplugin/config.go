@@ -24,7 +24,10 @@ import (
 const (
 	configGroup   = "kubelet.config.k8s.io/"
 	protocolGroup = "credentialprovider.kubelet.k8s.io/"
-	tokenCache    = "Token"
+
+	// The values of cacheType. A configuration for Kubernetes 1.33 has none.
+	tokenCache   = "Token"
+	accountCache = "ServiceAccount"
 )
 
 type configFile struct {
@@ -172,6 +175,7 @@ func newPlugin(raw []byte, configVersion, binDir string) (*plugin, error) {
 		return nil, fmt.Errorf("name: %q is not the name of a file, without spaces", scrub.Name(c.Name))
 	}
 	p := &plugin{name: c.Name, apiVersion: c.APIVersion, token: c.TokenAttributes, command: &child.Command{Args: c.Args}}
+	p.responses.AcrossWorkloads = true // the keys tell callers apart
 	if err := checkVersion(protocolGroup, c.APIVersion); err != nil {
 		return nil, err
 	}
@@ -213,7 +217,7 @@ func (t *tokenAttributes) check() error {
 	switch {
 	case t.ServiceAccountTokenAudience == "":
 		return errors.New("serviceAccountTokenAudience: it is missing")
-	case t.CacheType != tokenCache && t.CacheType != "ServiceAccount":
+	case t.CacheType != "" && t.CacheType != tokenCache && t.CacheType != accountCache:
 		return errors.New("cacheType: it is not ServiceAccount or Token")
 	case t.RequireServiceAccount == nil:
 		return errors.New("requireServiceAccount: it is missing")

@@ -45,14 +45,15 @@ type response struct {
 	} `json:"auth"`
 }
 
-// An answer is a plugin's response, checked.
-type answer struct {
+// A checkedResponse is a plugin's response that has been found valid. It is never changed once it is shared.
+type checkedResponse struct {
+	host    string // the one that the plugin was asked about
 	keyType string
 	until   time.Time
 	auth    *authfile.File
 }
 
-func (p *plugin) run(ctx context.Context, who caller, repo string) (*answer, error) {
+func (p *plugin) run(ctx context.Context, who caller, repo string) (*checkedResponse, error) {
 	var token cluster.Token
 	if who.account != nil {
 		var err error
@@ -64,21 +65,26 @@ func (p *plugin) run(ctx context.Context, who caller, repo string) (*answer, err
 		repo = strings.TrimSuffix("docker.io/"+path, "/")
 	}
 	command := *p.command
-	command.Stdin, _ = json.Marshal(request{"CredentialProviderRequest", p.apiVersion, repo, token.Value, who.annotations}) // strings always encode
+	input, _ := json.Marshal(request{"CredentialProviderRequest", p.apiVersion, repo, token.Value, who.annotations}) // strings always encode
+	command.Stdin = append(input, '\n')                                                                              // as from the kubelet, so that a script can read it as a line
 	out, err := command.Run(ctx)
-	var got *answer
+	var got *checkedResponse
 	if err == nil {
 		if got, err = p.parse(out.Stdout, token); err != nil {
 			err = fmt.Errorf("%w: %w", program.ErrBadOutput, err)
 		}
 	}
 	if err != nil {
-		return nil, program.Failure("plugin "+p.name, err, p.command.Path+", with a CredentialProviderRequest on its input")
+		return nil, program.Failure("plugin "+p.name, err, p.byHand())
 	}
 	return got, nil
 }
 
-func (p *plugin) parse(stdout []byte, token cluster.Token) (*answer, error) {
+func (p *plugin) byHand() string {
+	return p.command.Path + ", with a CredentialProviderRequest on its input"
+}
+
+func (p *plugin) parse(stdout []byte, token cluster.Token) (*checkedResponse, error) {
 	var resp response
 	switch err := textfile.StrictJSON(stdout, &resp); {
 	case errors.Is(err, textfile.ErrUnknownField):
@@ -100,30 +106,29 @@ func (p *plugin) parse(stdout []byte, token cluster.Token) (*answer, error) {
 		}
 	}
 	perToken := token.Value != "" && p.token.CacheType == tokenCache
-	if perToken && !token.Expires.IsZero() {
-		life = min(life, time.Until(token.Expires)/5*4) // when the kubelet would get a new token
-	}
 	configs := make(map[string]authn.AuthConfig, len(resp.Auth))
 	for key, login := range resp.Auth {
-		if token.Value != "" && login.Password == token.Value && !perToken {
-			return nil, errors.New("a password is the ServiceAccount's token, which needs cacheType Token")
+		if token.Value != "" && login.Password == token.Value {
+			if p.token.CacheType == accountCache {
+				return nil, errors.New("a password is the ServiceAccount's token, which needs cacheType Token")
+			}
+			perToken = true
 		}
 		configs[key] = authn.AuthConfig{Username: login.Username, Password: login.Password}
 	}
-	return &answer{keyType: resp.CacheKeyType, until: time.Now().Add(life), auth: authfile.New(configs)}, nil
+	if perToken && !token.Expires.IsZero() {
+		life = min(life, time.Until(token.Expires)/5*4) // when the kubelet would get a new token
+	}
+	return &checkedResponse{keyType: resp.CacheKeyType, until: time.Now().Add(life), auth: authfile.New(configs)}, nil
 }
 
-func (a *answer) result(who caller, repo string) keychain.Result {
-	result := keychain.Result{MaxAge: max(time.Until(a.until), 0)}
+func (r *checkedResponse) result(who caller, repo string) keychain.Result {
+	result := keychain.Result{MaxAge: max(time.Until(r.until), 0)}
 	if who.account != nil {
 		result.MaxAge = min(result.MaxAge, kube.AccountMaxAge)
 	}
-	for i, match := range authfile.Kubelet(repo, a.auth) {
-		source := who.source
-		if i > 0 {
-			source = fmt.Sprintf("%s, match %d", source, i+1)
-		}
-		result.Credentials = append(result.Credentials, keychain.Credential{Config: match.Config, Source: source})
+	for _, match := range authfile.Kubelet(repo, r.auth) {
+		result.Credentials = append(result.Credentials, keychain.Credential{Config: match.Config, Source: match.Source(who.source)})
 	}
 	if len(result.Credentials) == 0 {
 		result.Notes = []string{who.source + " has no credential for this image"}

@@ -15,19 +15,18 @@ package kubeletplugin
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/ctxchain/ctxchain/internal/authfile"
-	"github.com/ctxchain/ctxchain/internal/bounded"
 	"github.com/ctxchain/ctxchain/internal/child"
-	"github.com/ctxchain/ctxchain/internal/memo"
 	"github.com/ctxchain/ctxchain/internal/regname"
 	"github.com/ctxchain/ctxchain/keychain"
 	"github.com/ctxchain/ctxchain/providers/cluster"
-	"github.com/ctxchain/ctxchain/providers/internal/cloud"
 	"github.com/ctxchain/ctxchain/providers/internal/kube"
+	"github.com/ctxchain/ctxchain/providers/internal/program"
 )
 
 // Options say where the plugins are.
@@ -57,6 +56,7 @@ func Load(opts Options) ([]keychain.Provider, error) {
 	return providers, nil
 }
 
+// A plugin is the provider for one entry of the configuration.
 type plugin struct {
 	name            string
 	command         *child.Command // a pointer, so that printing the provider cannot show its Env
@@ -66,17 +66,9 @@ type plugin struct {
 	token           *tokenAttributes
 	cluster         cluster.Reader
 
-	// The chain keeps an answer per repository. Only the plugin's answer can say
-	// that it covers more, so those are kept here.
-	answers bounded.Map[answerKey, *answer]
-	// running lets a host's images wait for one process, whose answer may cover them all.
-	running memo.Cache[answerKey, *answer]
-	served  bounded.Map[string, struct{}] // hosts that it has answered for
-}
-
-type answerKey struct {
-	caller string // caller.key
-	covers string // a repository, a host, or "" for everything
+	// The chain keeps a result for each repository, but a response may say that it
+	// covers a whole host, or all of them. Its key begins with that of its caller.
+	responses keychain.SharedRead[*checkedResponse]
 }
 
 func (p *plugin) Name() string { return p.name }
@@ -87,9 +79,14 @@ func (p *plugin) Match(req keychain.Request) (keychain.Scope, bool) {
 		return keychain.Scope{}, false
 	}
 	if p.takesToken(req.Workload) {
-		return keychain.Scope{Key: repo, Need: keychain.Required}, true
+		return keychain.Scope{Key: repo, Need: keychain.Required, Health: "plugin for the workload"}, true
 	}
-	return keychain.Scope{Key: repo, Shared: true}, p.token == nil || !*p.token.RequireServiceAccount
+	return keychain.Scope{Key: repo, Shared: true, Health: "plugin"}, p.token == nil || !*p.token.RequireServiceAccount
+}
+
+// names reports whether the configuration has the host of repo as it is, and not by a glob.
+func (p *plugin) names(repo string) bool {
+	return slices.ContainsFunc(p.patterns, func(pattern authfile.Pattern) bool { return !pattern.IsGlob() && pattern.Matches(repo) })
 }
 
 func (p *plugin) takesToken(w keychain.Workload) bool {
@@ -110,41 +107,27 @@ func (p *plugin) Fetch(ctx context.Context, req keychain.Request) (keychain.Resu
 
 	repo := regname.Of(req.Target)
 	host, _, _ := strings.Cut(repo, "/")
-	got, err := p.answer(ctx, who, repo, host, req.Refused)
-	if err == nil {
-		p.served.Put(host, struct{}{})
-		return got.result(who, repo), nil
-	}
-	failure := *cloud.Foreign(err, who.source, err)
-	// A plugin that turns down a host, such as one in a region that does not exist,
-	// exits like one that is broken. Under a glob, tenants can make up hosts.
-	_, served := p.served.Get(host)
-	named := slices.ContainsFunc(p.patterns, func(pattern authfile.Pattern) bool { return !pattern.IsGlob() && pattern.Matches(repo) })
-	failure.TargetCaused = failure.Reason == keychain.ProviderUnavailable && who.account == nil && !req.Workload.IsZero() && !served && !named
-	return keychain.Result{}, &failure
-}
-
-// answer returns a kept answer that covers repo, or runs the plugin.
-func (p *plugin) answer(ctx context.Context, who caller, repo, host string, refused bool) (*answer, error) {
-	keys := map[string]answerKey{imageKey: {who.key, repo + "/"}, registryKey: {who.key, host}, globalKey: {who.key, ""}}
-	for _, kind := range []string{imageKey, registryKey, globalKey} {
-		if kept, ok := p.answers.Get(keys[kind]); ok && !refused && time.Now().Before(kept.until) {
-			return kept, nil
-		}
-		p.answers.Delete(keys[kind])
-	}
-	ran := false
-	run := func(*answer) (*answer, error) {
-		ran = true
+	keys := map[string]string{registryKey: who.key + "host " + host, imageKey: who.key + "image " + repo, globalKey: who.key + "all"}
+	// A host's images wait for one process, since its response may cover them all.
+	reading, err := p.responses.Get(ctx, req, func(last *checkedResponse) (keychain.Reading[*checkedResponse], error) {
 		got, err := p.run(ctx, who, repo)
-		if err == nil && time.Now().Before(got.until) {
-			p.answers.Put(keys[got.keyType], got)
+		if failure, ok := errors.AsType[*keychain.Error](err); ok && failure.Reason == keychain.ProviderUnavailable && who.account == nil {
+			// A plugin that turns down a host, such as one in a region that does not exist,
+			// exits like one that is broken. Under a glob, tenants can make up hosts.
+			served := last != nil && last.host == host
+			failure.TargetCaused = !req.Workload.IsZero() && !served && !p.names(repo)
 		}
-		return got, err
+		if err != nil { // it says nothing of another image
+			return keychain.Reading[*checkedResponse]{Key: keys[imageKey]}, err
+		}
+		got.host = host
+		return keychain.Reading[*checkedResponse]{Value: got, Until: got.until, Key: keys[got.keyType]}, nil
+	}, keys[registryKey], keys[imageKey], keys[globalKey])
+	if _, explained := errors.AsType[*keychain.Error](err); err != nil && !explained {
+		err = program.Failure(who.source, err, p.byHand())
 	}
-	got, err := p.running.Get(ctx, keys[registryKey], func(*answer) bool { return false }, run)
-	if !ran && ctx.Err() == nil && (err != nil || got.keyType == imageKey) { // another image's outcome says nothing of this one
-		return run(nil)
+	if err != nil {
+		return keychain.Result{}, err
 	}
-	return got, err
+	return reading.Value.result(who, repo), nil
 }

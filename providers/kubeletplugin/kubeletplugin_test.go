@@ -311,3 +311,37 @@ func ExampleLoad() {
 	fmt.Println(err)
 	// Output: InvalidConfig: testdata/config.yaml: providers[0]: defaultCacheDuration: it is not a duration of zero or more, such as "12h"
 }
+
+func TestScriptThatReadsALine(t *testing.T) {
+	n := newNode(t, config, "")
+	rig.Script(t, n.Network, "p", "set -e; read -r request; "+perRegistry)
+	logins, err := rig.Logins(t, n.chain(), app)
+	rig.Equal(t, fmt.Sprintf("logins (%v)", err), logins, []string{"zoë:pw"})
+}
+
+// Kubernetes 1.33 has tokenAttributes, but no cacheType.
+func TestConfigurationWithoutCacheType(t *testing.T) {
+	n := newNode(t, strings.Replace(withToken, "      cacheType: ServiceAccount\n", "", 1),
+		`PASSWORD=$(echo "$REQUEST" | sed 's/.*"serviceAccountToken":"\([^"]*\)".*/\1/'); `+perRegistry)
+	chain := n.chain()
+	var all []string
+	for _, namespace := range []string{"a", "b"} {
+		n.cluster.Annotate(namespace+"/default", "role", "r")
+		for _, repo := range []string{app, app + "2"} {
+			logins, _ := rig.Logins(t, chain.For(keychain.Workload{Namespace: namespace}), repo)
+			all = append(all, logins...)
+		}
+	}
+	rig.Equal(t, "logins", len(all), 4)
+	rig.Equal(t, "the tenants have the same token", all[0] == all[2], false)
+}
+
+func TestBrokenPluginIsOneRow(t *testing.T) {
+	chain := newNode(t, config, "exit 1").chain()
+	for i := range 10 {
+		_, err := rig.Logins(t, chain, fmt.Sprintf("r%d.r.test/app", i))
+		rig.Error(t, err, keychain.ProviderUnavailable)
+	}
+	rig.Equal(t, "rows", len(chain.Status().Rows), 1)
+	rig.Equal(t, "degraded", chain.Status().Degraded(), true)
+}

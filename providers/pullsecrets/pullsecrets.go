@@ -19,7 +19,6 @@ import (
 	"github.com/google/go-containerregistry/pkg/authn"
 
 	"github.com/ctxchain/ctxchain/internal/authfile"
-	"github.com/ctxchain/ctxchain/internal/memo"
 	"github.com/ctxchain/ctxchain/internal/regname"
 	"github.com/ctxchain/ctxchain/keychain"
 	"github.com/ctxchain/ctxchain/providers/cluster"
@@ -40,13 +39,13 @@ type Options struct {
 
 // New returns the provider named "pullsecrets".
 func New(opts Options) keychain.Provider {
-	return &provider{cluster: opts.Cluster, snapshots: memo.New[string, *snapshot](maxSnapshots)}
+	return &provider{cluster: opts.Cluster, snapshots: keychain.SharedRead[*snapshot]{Limit: maxSnapshots}}
 }
 
 type provider struct {
 	cluster cluster.Reader
 	// snapshots lets the images of one pod share one reading of its secrets.
-	snapshots *memo.Cache[string, *snapshot]
+	snapshots keychain.SharedRead[*snapshot]
 }
 
 func (*provider) Name() string { return "pullsecrets" }
@@ -55,41 +54,43 @@ func (p *provider) Match(req keychain.Request) (keychain.Scope, bool) {
 	if p.cluster == nil || req.Workload.Namespace == "" {
 		return keychain.Scope{}, false
 	}
-	return keychain.Scope{Key: regname.Of(req.Target)}, true
+	return keychain.Scope{Key: regname.Of(req.Target), Health: "secrets"}, true
 }
 
 func (p *provider) Fetch(ctx context.Context, req keychain.Request) (keychain.Result, error) {
-	snap, err := p.snapshots.Get(ctx, req.Workload.Key(),
-		func(s *snapshot) bool { return !req.Refused && time.Now().Before(s.until) },
-		func(old *snapshot) (*snapshot, error) { return read(ctx, p.cluster, req.Workload, old), nil })
+	reading, err := p.snapshots.Get(ctx, req, func(old *snapshot) (keychain.Reading[*snapshot], error) {
+		snap := read(ctx, p.cluster, req.Workload, old)
+		return keychain.Reading[*snapshot]{Value: snap, Until: snap.until}, nil
+	})
 	if err != nil {
 		return keychain.Result{}, err
 	}
-	return snap.answer(regname.Of(req.Target))
+	return reading.Value.result(regname.Of(req.Target))
 }
 
-func (s *snapshot) answer(repo string) (keychain.Result, error) {
+// result returns what the secrets have for one repository.
+func (s *snapshot) result(repo string) (keychain.Result, error) {
 	result := keychain.Result{MaxAge: max(time.Until(s.until), time.Millisecond), Notes: slices.Clone(s.notes)}
 	failure := s.failure
-	perSecret := map[int]int{}
 	for _, match := range authfile.Kubelet(repo, s.files...) {
 		source := s.secrets[match.File].source
 		if match.Err != nil {
 			if failure == nil {
 				failure = broken(source, match.Err)
+				failure.ScopeSpecific = true
 			}
 			continue
 		}
-		if perSecret[match.File]++; perSecret[match.File] > 1 {
-			source = fmt.Sprintf("%s, key %q", source, match.Key)
-		}
+		source = match.Source(source)
 		result.Credentials = append(result.Credentials, keychain.Credential{Config: match.Config, Source: source})
 		if c := match.Config; c.Password != "" && c.IdentityToken+c.RegistryToken != "" { // the kubelet knows no tokens
 			result.Credentials = append(result.Credentials, keychain.Credential{Config: &authn.AuthConfig{Username: c.Username, Password: c.Password}, Source: source + ", without its token"})
 		}
 	}
 	if len(result.Credentials) > 0 {
-		result.Incomplete = s.unread
+		if result.Incomplete = s.unread; s.unread == nil && s.failure != nil && !keychain.Transient(s.failure) {
+			result.Incomplete = s.failure
+		}
 		return result, nil
 	}
 	if failure != nil {

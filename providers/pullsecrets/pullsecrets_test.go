@@ -48,6 +48,7 @@ func TestKeys(t *testing.T) {
 		{"*.r.test", "a.r.test/app", true}, {"*.r.test", app, false}, {"*.r.test", "a.b.r.test/app", false},
 		{"app*.r.test", "app1.r.test/app", true}, {"r.*", app, true}, {"r.*", "r.test:5000/app", false}, {"*.test:5000", "r.test:5000/app", true},
 		{"https://r.test/v2/team", app, true}, {"https://r.test/other", app, false}, {"r.test/*", app, false},
+		{"r.test:", app, true}, {"*.test:", app, true}, {"r.test/v2/team", app, true}, {"r.test/v2/team", "r.test/v2/team/app", false},
 		{"r.test/team", "r.test/team-b/app", true}, {"r.test/team/", "r.test/team-b/app", false}, {"r.test/team/", "r.test/team", true},
 	} {
 		t.Run(tt.key+" for "+tt.repo, func(t *testing.T) {
@@ -172,4 +173,45 @@ func TestFieldsThatTheKubeletIgnores(t *testing.T) {
 	c := new(rig.Cluster)
 	c.SetSecret("a/s", `{"credHelpers": [], "auths": {"r.test": {"username": "u", "password": "p", "identitytoken": "stale"}}}`)
 	_ = wantUsers(t, newChain(t, c).For(using("s")), "identitytoken:stale", "u")
+}
+
+func TestAuthenticatorKeepsItsIdentity(t *testing.T) {
+	for name, tt := range map[string]struct {
+		change func(*rig.Cluster)
+		want   string // empty if it has none any more
+	}{
+		"a secret appears before its own": {func(c *rig.Cluster) { c.SetSecret("a/first", rig.Auths("r.test/team", "other:p")) }, "held"},
+		"a key appears before its own":    {func(c *rig.Cluster) { c.SetSecret("a/own", rig.Auths(app, "other:p", "r.test/team", "held:p")) }, "held"},
+		"its key goes, and another stays": {func(c *rig.Cluster) { c.SetSecret("a/own", rig.Auths("r.test", "other:p")) }, ""},
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				c := new(rig.Cluster)
+				c.SetSecret("a/own", rig.Auths("r.test/team", "held:p", "r.test", "other:p"))
+				auth, err := newChain(t, c).For(using("first", "own")).Resolve(rig.Repo(app))
+				rig.NoError(t, err)
+				tt.change(c)
+				time.Sleep(time.Minute)
+				config, err := auth.Authorization()
+				if tt.want == "" {
+					rig.Error(t, err, keychain.Unauthorized, "no longer gives")
+					return
+				}
+				rig.NoError(t, err)
+				rig.Equal(t, "the user", config.Username, tt.want)
+			})
+		})
+	}
+}
+
+func TestBrokenSecretIsOneRow(t *testing.T) {
+	c := new(rig.Cluster)
+	c.SetSecret("a/cut", `{"auths": `)
+	c.SetSecret("a/good", rig.Auths("good.test", "u:p"))
+	view := newChain(t, c).For(using("cut", "good"))
+	for _, repo := range []string{"a.test/app", "b.test/app", "good.test/app"} {
+		_, _ = rig.Logins(t, view, repo)
+		rig.Equal(t, "rows", len(view.Status().Rows), 1)
+		rig.Equal(t, "degraded after "+repo, view.Status().Degraded(), true)
+	}
 }

@@ -22,5 +22,6 @@ func Failure(name string, err error, byHand string) *keychain.Error {
 	case errors.Is(err, child.ErrCannotStart), errors.Is(err, child.ErrTooMuch), errors.Is(err, ErrBadOutput):
 		e.Reason = keychain.InvalidConfig
 	}
+	e.ScopeSpecific = !errors.Is(err, child.ErrCannotStart) // a program that runs may work for another host
 	return e
 }
