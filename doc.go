@@ -13,6 +13,8 @@
 //   - [github.com/ctxchain/ctxchain/providers]: pull secrets, Docker config, ECR,
 //     Google and ACR.
 //   - [github.com/ctxchain/ctxchain/providers/kubeletplugin]: the node's own plugins.
+//   - [github.com/ctxchain/ctxchain/providers/static] and
+//     [github.com/ctxchain/ctxchain/providers/ci]: logins given in code, and those of a CI job.
 //   - [github.com/ctxchain/ctxchain/providers/cluster/clientgo]: adapters for
 //     Kubernetes' clients and types.
 //   - [github.com/ctxchain/ctxchain/providers/k8schain]: a drop-in for k8schain.
