@@ -45,6 +45,7 @@ func bodyOf(resp *http.Response) *errorBody {
 	body := &errorBody{Reader: bytes.NewReader(data), data: data}
 	resp.Body = body
 
+	data = bytes.TrimPrefix(data, []byte("\ufeff")) // servers on Windows begin with a byte order mark
 	markup := bytes.HasPrefix(bytes.TrimSpace(data), []byte("<"))
 	switch {
 	case markup && (IsWebPage(resp) || strings.HasPrefix(http.DetectContentType(data), "text/html")):

@@ -148,8 +148,8 @@ func responseError(resp *http.Response, said transport.Diagnostic) *transport.Er
 	return e
 }
 
-// Censor replaces the body of a failed response that is passed on to the caller,
-// if that must not be quoted as it is. Clients put such bodies into their errors.
+// Censor replaces the body of a response that is passed on to the caller, if that
+// must not be quoted as it is. Clients put unexpected bodies into their errors.
 func (x Explainer) Censor(resp *http.Response) {
 	body := bodyOf(resp)
 	unquotable := x.Unquotable != nil && x.Unquotable(resp.Request.URL.Host)
