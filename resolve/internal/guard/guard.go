@@ -66,7 +66,7 @@ func (p *Policy) checkAddress(subject string, from, to *url.URL, lifted bool, fi
 }
 
 func (p *Policy) downgrades(from, to *url.URL) bool {
-	return from.Scheme == "https" && to.Scheme == "http" && (p.AllowsPlain == nil || !p.AllowsPlain(to.Host))
+	return from.Scheme != "http" && to.Scheme == "http" && (p.AllowsPlain == nil || !p.AllowsPlain(to.Host))
 }
 
 func setting(field string) string {
