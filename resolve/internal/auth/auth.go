@@ -56,7 +56,19 @@ type Transport struct {
 // response, or the *verdict.Failure that kept it from authenticating.
 func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
 	h := handshake{Transport: t, req: req}
-	return h.run()
+	resp, err := h.run()
+	// A client also quotes a response that is no failure, if it expects another status.
+	if err == nil && t.Workload != "" && resp.StatusCode < http.StatusBadRequest && !isContent(req, resp) &&
+		t.Registry.Guards.IsOtherPrivateHost(resp.Request.URL.Host) {
+		t.Explainer().Censor(resp)
+	}
+	return resp, err
+}
+
+// isContent reports whether resp holds what req asked to read.
+func isContent(req *http.Request, resp *http.Response) bool {
+	partial := resp.StatusCode == http.StatusPartialContent && req.Header.Get("Range") != ""
+	return verdict.IsRead(req) && (resp.StatusCode == http.StatusOK || partial)
 }
 
 // UsedToken reports whether the registry wanted a bearer token.

@@ -221,7 +221,7 @@ func (h *handshake) askRoot() {
 
 func (h *handshake) ping() []*method {
 	req := newRequest(h.req.Context(), h.req, http.MethodGet, &url.URL{Host: h.req.URL.Host, Path: h.Registry.PingPath})
-	resp, err := h.Next.RoundTrip(req)
+	resp, err := h.Next.RoundTrip(req) //nolint:bodyclose // Discard closes it
 	if err != nil {
 		return nil // the repository's own response says more
 	}

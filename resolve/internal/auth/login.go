@@ -7,8 +7,12 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/ctxchain/ctxchain/internal/memo"
 	"github.com/ctxchain/ctxchain/resolve/internal/verdict"
 )
+
+// maxSlowRefresh is how long a request that was refused waits for the refresh token that a slow one may bring.
+const maxSlowRefresh = 30 * time.Second
 
 // A login is what one credential has learnt about one token endpoint. It exists
 // only where there is something to remember. Its fields are atomic.
@@ -19,9 +23,8 @@ type login struct {
 	// response: https://www.rfc-editor.org/rfc/rfc6749#section-6. Then requests
 	// must take turns, and the credential's own refresh token is soon useless.
 	rotated  atomic.Pointer[string]
-	reusable atomic.Bool   // the endpoint is known to leave the refresh token as it is
-	turn     chan struct{} // full while a request uses the refresh token
-	turns    atomic.Int64  // how many requests have had their turn
+	reusable atomic.Bool // the endpoint is known to leave the refresh token as it is
+	lastTurn atomic.Pointer[turn]
 }
 
 // loginKey leaves the Registry out: a refresh token is used up for all who hold it.
@@ -31,7 +34,7 @@ func (t *Transport) loginKey(m *method) key {
 }
 
 func (t *Transport) login(m *method) *login {
-	return t.Registry.Cache.logins.Ensure(t.loginKey(m), func() *login { return &login{turn: make(chan struct{}, 1)} })
+	return t.Registry.Cache.logins.Ensure(t.loginKey(m), func() *login { return new(login) })
 }
 
 // preferForm makes later token requests begin with this form.
@@ -50,13 +53,31 @@ func (t *Transport) preferredFirst(m *method, forms []tokenForm) []tokenForm {
 	return forms
 }
 
-// refresh asks for a token with the newest refresh token. If that is refused,
-// it tries the credential's own, which may outlive those that came after it.
-func (t *Transport) refresh(req *http.Request, m *method) (got *token, failure *verdict.Failure) {
+// refresh asks for a token with a refresh token, in turn with the other requests that use it.
+func (t *Transport) refresh(req *http.Request, m *method) (*token, *verdict.Failure) {
 	l := t.login(m)
-	if !l.reusable.Load() && l.awaitTurn(req.Context()) {
-		defer func() { <-l.turn }()
+	if l.reusable.Load() {
+		return t.refreshNow(req, m, l)
 	}
+	ctx, own := req.Context(), &turn{done: make(chan struct{})}
+	defer close(own.done)
+	slow := l.takeTurn(ctx, own)
+	newest := l.rotated.Load()
+	got, failure := t.refreshNow(req, m, l)
+	if failure == nil || !failure.Refused() || slow == nil {
+		return got, failure
+	}
+	// The slow request may have used the refresh token up. Then its response holds the next.
+	now := time.Now()
+	if slow.wait(ctx, memo.WaitLimit(ctx, now, now, maxSlowRefresh)); l.rotated.Load() == newest {
+		return nil, failure
+	}
+	return t.refreshNow(req, m, l)
+}
+
+// refreshNow sends the newest refresh token. If that is refused, it tries the
+// credential's own, which may outlive those that came after it.
+func (t *Transport) refreshNow(req *http.Request, m *method, l *login) (got *token, failure *verdict.Failure) {
 	refreshTokens := []string{t.Credential.IdentityToken}
 	if rotated := l.rotated.Load(); rotated != nil {
 		refreshTokens, t.secrets = slices.Insert(refreshTokens, 0, *rotated), append(t.secrets, *rotated)
@@ -76,21 +97,44 @@ func (t *Transport) refresh(req *http.Request, m *method) (got *token, failure *
 	return got, failure
 }
 
-// awaitTurn reports false if ctx ends first, or if the request that has the turn is stuck.
-func (l *login) awaitTurn(ctx context.Context) bool {
-	ticker := time.NewTicker(tokenPatience)
-	defer ticker.Stop()
-	for seen := l.turns.Load(); ; seen = l.turns.Load() {
-		select {
-		case l.turn <- struct{}{}:
-			l.turns.Add(1)
-			return true
-		case <-ctx.Done():
-			return false
-		case <-ticker.C:
-			if l.turns.Load() == seen {
-				return false
-			}
+// takeTurn waits until the last turn is over, or ctx ends. A turn that lasts too
+// long is passed over by one waiting request, to which takeTurn returns it.
+func (l *login) takeTurn(ctx context.Context, own *turn) (slow *turn) {
+	for {
+		last := l.lastTurn.Load()
+		over := last == nil || last.wait(ctx, last.started.Add(tokenPatience))
+		if ctx.Err() != nil {
+			return nil
 		}
+		if own.started = time.Now(); !l.lastTurn.CompareAndSwap(last, own) {
+			continue
+		}
+		if over {
+			return nil
+		}
+		return last
+	}
+}
+
+// A turn is one request's use of a refresh token. It is never changed once it is taken.
+type turn struct {
+	started time.Time
+	done    chan struct{} // closed when it is over
+}
+
+// wait reports whether the turn is over before the limit and the end of ctx.
+func (t *turn) wait(ctx context.Context, limit time.Time) bool {
+	timer := time.NewTimer(time.Until(limit))
+	defer timer.Stop()
+	select {
+	case <-t.done:
+	case <-timer.C:
+	case <-ctx.Done():
+	}
+	select {
+	case <-t.done:
+		return true
+	default:
+		return false
 	}
 }
