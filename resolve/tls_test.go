@@ -1,0 +1,59 @@
+package resolve_test
+
+import (
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"fmt"
+	"io"
+	"log"
+	"net"
+	"net/http"
+	"net/http/httptest"
+	"testing"
+	"time"
+
+	"github.com/ctxchain/ctxchain/internal/test/rig"
+	"github.com/ctxchain/ctxchain/keychain"
+	"github.com/ctxchain/ctxchain/resolve"
+)
+
+func TestEachTLSFailureHasItsOwnHint(t *testing.T) {
+	const certified = "example.com" // the name in httptest's certificate
+	for name, tt := range map[string]struct {
+		registry    string
+		server      *tls.Config // nil for plain HTTP
+		clockAhead  time.Duration
+		cause, hint string
+	}{
+		"it wants a client certificate":            {registry: certified, server: &tls.Config{ClientAuth: tls.RequireAnyClientCert}, cause: "wants a client certificate", hint: "give a client certificate"},
+		"it wants a client certificate by TLS 1.2": {registry: certified, server: &tls.Config{ClientAuth: tls.RequireAnyClientCert, MaxVersion: tls.VersionTLS12}, hint: "client certificate"},
+		"its certificate is for another name":      {registry: host, server: &tls.Config{}, cause: "for another name", hint: "a name that is in the certificate"},
+		"its certificate has expired":              {registry: certified, server: &tls.Config{}, clockAhead: 200 * 365 * 24 * time.Hour, cause: "expired", hint: "renew"},
+		"it offers only an old version":            {registry: certified, server: &tls.Config{MinVersion: tls.VersionTLS10, MaxVersion: tls.VersionTLS11}, cause: "TLS version", hint: "TLS 1.2"},
+		"it speaks plain HTTP":                     {registry: certified, cause: "plain HTTP", hint: "Options.PlainHTTP"},
+	} {
+		for _, http2 := range []bool{false, true} {
+			t.Run(fmt.Sprintf("%s, HTTP2=%t", name, http2), func(t *testing.T) {
+				server := httptest.NewUnstartedServer(http.HandlerFunc(givesDigest))
+				server.TLS, server.EnableHTTP2, server.Config.ErrorLog = tt.server, http2, log.New(io.Discard, "", 0)
+				defer server.Close()
+				client := &tls.Config{RootCAs: x509.NewCertPool(), Time: func() time.Time { return time.Now().Add(tt.clockAhead) }}
+				if tt.server == nil {
+					server.Start()
+				} else {
+					server.StartTLS()
+					client.RootCAs.AddCert(server.Certificate())
+				}
+				transport := &http.Transport{TLSClientConfig: client, ForceAttemptHTTP2: http2, DialContext: func(ctx context.Context, network, _ string) (net.Conn, error) {
+					return new(net.Dialer).DialContext(ctx, network, server.Listener.Addr().String())
+				}}
+				defer transport.CloseIdleConnections()
+
+				err := rig.Fails(t, resolve.New(nil, resolve.Options{Transport: transport}), tt.registry+"/app:v1", keychain.TLSFailure, tt.cause)
+				rig.Contains(t, err.Hint, tt.hint)
+				wantNone(t, err.Hint, "private CA")
+			})
+		}
+	}
+}
