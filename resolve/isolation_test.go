@@ -32,7 +32,7 @@ func TestHungRegistryHoldsUpNoOther(t *testing.T) {
 
 func TestTLSFailureOfOneTenantSparesAnother(t *testing.T) {
 	untrusted := memhttp.After(500*time.Millisecond, memhttp.Fail(x509.UnknownAuthorityError{}))
-	for name, failing := range map[string]string{"its first request": `/manifests/.* none`, "its token request": `/token basic:other`, "its last request": `bearer:other`} {
+	for name, failing := range map[string]string{"its first request": ` none`, "its token request": `/token basic:other`, "its last request": `bearer:other`} {
 		simulate(t, name, func(t *testing.T, s *simulation) {
 			s.Prepend(memhttp.Once(failing, untrusted), memhttp.On(`bearer:good`, memhttp.After(time.Second, memhttp.Manifest)))
 			first := s.resolver(otherLogin)

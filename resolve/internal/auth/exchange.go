@@ -126,7 +126,7 @@ func (t *Transport) exchange(onBehalfOf *http.Request, m *method, form tokenForm
 		req.Header.Set("Authorization", "Basic "+login)
 		t.secrets = append(t.secrets, login)
 	}
-	asked := time.Now().Round(0) // the monotonic clock stops while a laptop sleeps
+	asked := time.Now().Round(0)       // the monotonic clock stops while a laptop sleeps
 	resp, err := t.Next.RoundTrip(req) //nolint:bodyclose // Explain and Content each read and close it
 	if err != nil || resp.StatusCode >= http.StatusMultipleChoices {
 		return nil, "", t.Explainer().Explain(resp, err)
