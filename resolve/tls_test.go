@@ -4,7 +4,7 @@ import (
 	"context"
 	"crypto/tls"
 	"crypto/x509"
-	"fmt"
+	"errors"
 	"io"
 	"log"
 	"net"
@@ -13,6 +13,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/ctxchain/ctxchain/internal/test/memhttp"
 	"github.com/ctxchain/ctxchain/internal/test/rig"
 	"github.com/ctxchain/ctxchain/keychain"
 	"github.com/ctxchain/ctxchain/resolve"
@@ -33,27 +34,34 @@ func TestEachTLSFailureHasItsOwnHint(t *testing.T) {
 		"it offers only an old version":            {registry: certified, server: &tls.Config{MinVersion: tls.VersionTLS10, MaxVersion: tls.VersionTLS11}, cause: "TLS version", hint: "TLS 1.2"},
 		"it speaks plain HTTP":                     {registry: certified, cause: "plain HTTP", hint: "Options.PlainHTTP"},
 	} {
-		for _, http2 := range []bool{false, true} {
-			t.Run(fmt.Sprintf("%s, HTTP2=%t", name, http2), func(t *testing.T) {
-				server := httptest.NewUnstartedServer(http.HandlerFunc(givesDigest))
-				server.TLS, server.EnableHTTP2, server.Config.ErrorLog = tt.server, http2, log.New(io.Discard, "", 0)
-				defer server.Close()
-				client := &tls.Config{RootCAs: x509.NewCertPool(), Time: func() time.Time { return time.Now().Add(tt.clockAhead) }}
-				if tt.server == nil {
-					server.Start()
-				} else {
-					server.StartTLS()
-					client.RootCAs.AddCert(server.Certificate())
-				}
-				transport := &http.Transport{TLSClientConfig: client, ForceAttemptHTTP2: http2, DialContext: func(ctx context.Context, network, _ string) (net.Conn, error) {
-					return new(net.Dialer).DialContext(ctx, network, server.Listener.Addr().String())
-				}}
-				defer transport.CloseIdleConnections()
+		t.Run(name, func(t *testing.T) {
+			server := httptest.NewUnstartedServer(http.HandlerFunc(givesDigest))
+			server.TLS, server.Config.ErrorLog = tt.server, log.New(io.Discard, "", 0)
+			defer server.Close()
+			client := &tls.Config{RootCAs: x509.NewCertPool(), Time: func() time.Time { return time.Now().Add(tt.clockAhead) }}
+			if tt.server == nil {
+				server.Start()
+			} else {
+				server.StartTLS()
+				client.RootCAs.AddCert(server.Certificate())
+			}
+			transport := &http.Transport{TLSClientConfig: client, DialContext: func(ctx context.Context, network, _ string) (net.Conn, error) {
+				return new(net.Dialer).DialContext(ctx, network, server.Listener.Addr().String())
+			}}
+			defer transport.CloseIdleConnections()
 
-				err := rig.Fails(t, resolve.New(nil, resolve.Options{Transport: transport}), tt.registry+"/app:v1", keychain.TLSFailure, tt.cause)
-				rig.Contains(t, err.Hint, tt.hint)
-				wantNone(t, err.Hint, "private CA")
-			})
-		}
+			err := rig.Fails(t, resolve.New(nil, resolve.Options{Transport: transport}), tt.registry+"/app:v1", keychain.TLSFailure, tt.cause)
+			rig.Contains(t, err.Hint, tt.hint)
+			wantNone(t, err.Hint, "private CA")
+		})
 	}
+
+	// With TLS 1.3 the alert comes after the handshake, and net/http's HTTP/2 client loses it in a race.
+	simulate(t, "it wants a client certificate, and HTTP2 hides that at first", func(t *testing.T, s *simulation) {
+		s.Prepend(
+			memhttp.Once(``, memhttp.Fail(errors.New("http2: client conn could not be established"))),
+			memhttp.On(``, memhttp.Fail(errors.New("remote error: tls: certificate required"))),
+		)
+		rig.Fails(t, s.resolver(), image, keychain.TLSFailure, "give a client certificate")
+	})
 }

@@ -9,6 +9,7 @@ import (
 	"net"
 	"net/http"
 	"net/url"
+	"slices"
 	"strings"
 	"syscall"
 
@@ -119,7 +120,11 @@ func lostConnection(err error) bool {
 			return true
 		}
 	}
-	text := err.Error() // net/http does not export these errors
-	return strings.Contains(text, "stream error") || strings.Contains(text, "GOAWAY") ||
-		strings.Contains(text, "connection lost") || strings.Contains(text, "server closed idle connection")
+	// net/http does not export these errors. The last two are for an HTTP/2 connection
+	// that ended before its first request. They hide the cause, such as a TLS alert
+	// about a client certificate, which another try usually shows.
+	return slices.ContainsFunc([]string{
+		"stream error", "GOAWAY", "connection lost", "server closed idle connection",
+		"client conn could not be established", "client conn is closed",
+	}, func(text string) bool { return strings.Contains(err.Error(), text) })
 }

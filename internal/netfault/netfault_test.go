@@ -49,6 +49,7 @@ func TestClassify(t *testing.T) {
 		{connected, op("read", syscall.ECONNRESET), netfault.Broken, "the connection was lost", false, true},
 		{handshaking, io.EOF, netfault.Broken, "the connection was lost", true, true},
 		{connected, errors.New("stream error: stream ID 7; INTERNAL_ERROR"), netfault.Broken, "the connection was lost", false, true},
+		{connected, errors.New("http2: client conn could not be established"), netfault.Broken, "the connection was lost", false, true},
 		{dialing, op("proxyconnect", op("dial", syscall.ECONNREFUSED)), netfault.Unreachable, "the proxy failed: connection refused", true, false},
 		{dialing, errors.New("Forbidden"), netfault.ProxyDenied, "the proxy refused the connection: Forbidden", true, false},
 		{connected, errors.New(`malformed HTTP response "SSH-2.0"`), netfault.Other, "the answer is not HTTP", false, false},
