@@ -139,6 +139,7 @@ func TestTransportBesideOtherOptions(t *testing.T) {
 	} {
 		simulate(t, name, func(t *testing.T, s *simulation) {
 			s.storeImages()
+			s.Prepend(memhttp.On(`copy.example/v2/ `, memhttp.ChallengeBearer)) // remote's own ping is never let in there
 			resolver := s.resolver(goodLogin)
 			s.copyImage(t, resolver, func() {}, append(tt.others, tt.transport(resolver))...)
 			wantNone(t, strings.Join(s.Take(), "\n"), ":stale")
