@@ -15,6 +15,7 @@
 //
 // [Network.EKS], [Network.GKE] and [Network.AKS] each set up a pod on that cloud.
 // Every fake is a [Server], which records requests and can be made to fail
-// with a [Fault].
+// with a [Fault], or to require a certificate from [Network.ClientCertificate].
+// [Registry.Mirror] makes one registry a pull-through cache of another.
 // [CheckProvider] checks that a provider keeps the contract of keychain.Provider.
 package keychaintest

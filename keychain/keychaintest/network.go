@@ -22,12 +22,13 @@ const metadataAddress = "169.254.169.254"
 // A Network routes real host names to fakes on loopback, and refuses connections
 // to every other address. It is safe for concurrent use.
 type Network struct {
-	ca        *certAuthority
-	transport *http.Transport
-	tlsAddr   string         // the TLS listener that all fakes share
-	plainAddr string         // the plain HTTP listener that all fakes share
-	closed    chan struct{}  // closed by Close
-	serving   sync.WaitGroup // counts the goroutines that accept connections
+	ca         *certAuthority
+	transport  *http.Transport
+	tlsAddr    string         // the TLS listener that the fakes share
+	mutualAddr string         // the TLS listener of the fakes that require a client certificate
+	plainAddr  string         // the plain HTTP listener that all fakes share
+	closed     chan struct{}  // closed by Close
+	serving    sync.WaitGroup // counts the goroutines that accept connections
 
 	mu          sync.Mutex // guards the fields below
 	routes      []route    // the newest first
@@ -65,7 +66,12 @@ func NewNetwork() *Network {
 		MaxIdleConns:        256,
 		MaxIdleConnsPerHost: 64,
 	}
-	n.tlsAddr = n.listen(http.HandlerFunc(n.dispatch), &tls.Config{GetCertificate: n.ca.certificate, MinVersion: tls.VersionTLS12})
+	// Every fake asks for a client certificate, so that a test can see one that went to the wrong host.
+	optional := &tls.Config{GetCertificate: n.ca.certificate, MinVersion: tls.VersionTLS12, ClientAuth: tls.RequestClientCert}
+	required := optional.Clone()
+	required.ClientAuth, required.ClientCAs = tls.RequireAndVerifyClientCert, n.ca.pool
+	n.tlsAddr = n.listen(http.HandlerFunc(n.dispatch), optional)
+	n.mutualAddr = n.listen(http.HandlerFunc(n.dispatch), required)
 	n.plainAddr = n.listen(http.HandlerFunc(n.dispatch), nil)
 	return n
 }
@@ -176,6 +182,8 @@ func (n *Network) dial(ctx context.Context, network, address string) (net.Conn, 
 		return nil, &net.OpError{Op: "dial", Net: network, Err: syscall.ECONNREFUSED}
 	case route.plain:
 		address = n.plainAddr
+	case n.requiresClientCertificate(address):
+		address = n.mutualAddr
 	default:
 		address = n.tlsAddr
 	}

@@ -32,14 +32,16 @@ type RegistryOptions struct {
 type Registry struct {
 	*Server
 	*Issuer
+	host           string // as given to Network.Registry
 	opts           RegistryOptions
 	vendor         vendorRules
 	store          http.Handler             // the registry API, without authentication
 	passwords      syncMap[string, *string] // by user name; nil for an unknown user
 	userByPassword syncMap[string, string]  // finds the user when a password is sent as an identity token
 
-	mu     sync.Mutex // guards grants
-	grants map[grant]Access
+	mu        sync.Mutex // guards the fields below
+	grants    map[grant]Access
+	upstreams []upstream // in the order of the calls to Mirror
 }
 
 // Access is the set of actions that a principal may take in a repository.
@@ -85,7 +87,7 @@ func (n *Network) Registry(host string, opts RegistryOptions) *Registry {
 func (n *Network) registry(host string, opts RegistryOptions, vendor vendorRules) *Registry {
 	vendor.tokenPath = cmp.Or(vendor.tokenPath, "/token")
 	r := &Registry{
-		Issuer: newIssuer(5 * time.Minute), opts: opts, vendor: vendor, grants: map[grant]Access{},
+		Issuer: newIssuer(5 * time.Minute), host: host, opts: opts, vendor: vendor, grants: map[grant]Access{},
 		store: registry.New(registry.Logger(log.New(io.Discard, "", 0))),
 	}
 	if opts.PlainHTTP {

@@ -30,7 +30,7 @@ func (r *Registry) handle(w http.ResponseWriter, req *http.Request) {
 	case req.URL.Path == r.vendor.tokenPath && !r.opts.Basic:
 		r.serveToken(w, req)
 	case r.opts.Basic && r.authorizeBasic(w, req), !r.opts.Basic && r.authorizeBearer(w, req):
-		r.store.ServeHTTP(w, req)
+		r.serveContent(w, req)
 	}
 }
 

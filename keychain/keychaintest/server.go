@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -21,6 +22,8 @@ type Server struct {
 	network *Network
 	handler http.Handler
 	url     func() string // starts the server's own listener on first use
+
+	mutualTLS atomic.Bool // set by RequireClientCertificate
 
 	mu           sync.Mutex    // guards the fields below
 	fault        *Fault        // nil if the server is healthy
@@ -58,6 +61,9 @@ type Fault struct {
 type Request struct {
 	Method, Host, Path, Query string
 	Header                    http.Header
+	// ClientCertificate is the common name of the certificate that the client
+	// presented, or "" if it presented none. Every fake that has TLS asks for one.
+	ClientCertificate string
 }
 
 func newServer(n *Network, handler http.Handler) *Server {
@@ -105,7 +111,7 @@ func (s *Server) recordRequest(r *http.Request) (f Fault, faultChanged <-chan st
 	if s.count++; len(s.requests) == maxRecorded {
 		s.requests = s.requests[1:]
 	}
-	s.requests = append(s.requests, Request{r.Method, r.Host, r.URL.Path, r.URL.RawQuery, r.Header.Clone()})
+	s.requests = append(s.requests, Request{r.Method, r.Host, r.URL.Path, r.URL.RawQuery, r.Header.Clone(), clientName(r)})
 	if s.fault == nil || (s.fault.Method != "" && s.fault.Method != r.Method) || !strings.Contains(r.URL.Path, s.fault.Path) {
 		return Fault{}, nil
 	}
@@ -117,6 +123,9 @@ func (s *Server) recordRequest(r *http.Request) (f Fault, faultChanged <-chan st
 }
 
 func (s *Server) serve(w http.ResponseWriter, r *http.Request) {
+	if !s.admitClient(w, r) {
+		return
+	}
 	f, faultChanged := s.recordRequest(r)
 	if f.Delay > 0 {
 		s.stall(r, time.After(f.Delay), nil)
