@@ -2,7 +2,11 @@
 //
 //	digest [flags] IMAGE...
 //
-// It exits with 1 if any image failed, and with 2 for bad flags.
+// It goes through a node's mirrors only if a flag names their files, or with
+// -system-hosts. The name that it prints is always the image's own; if a mirror
+// answered, a line on stderr says which.
+//
+// It exits with 1 if any image failed, and with 2 for bad flags or files.
 package main
 
 import (
@@ -40,6 +44,7 @@ type settings struct {
 	providers, plainHTTP    list
 	caFile                  string
 	plugins                 kubeletplugin.Options
+	hosts                   hostFiles
 }
 
 // A list is a flag that may be repeated, and may hold commas.
@@ -68,6 +73,7 @@ func (s *settings) flags(stderr io.Writer) *flag.FlagSet {
 	f.BoolVar(&s.explain, "explain", false, "print every source and what became of it, on stderr")
 	f.StringVar(&s.plugins.Config, "image-credential-provider-config", "", "the kubelet's plugin configuration: a file or directory `path`")
 	f.StringVar(&s.plugins.BinDir, "image-credential-provider-bin-dir", "", "the `directory` of the kubelet's plugins")
+	s.hosts.addFlags(f)
 	return f
 }
 
@@ -88,10 +94,15 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 		fmt.Fprintln(stderr, "digest:", err)
 		return 2
 	}
+	config, err := s.hosts.load()
+	if err != nil {
+		fmt.Fprintln(stderr, "digest:", err)
+		return 2
+	}
 
 	chain := keychain.New(keychain.Options{FailFast: s.failFast}, sources...)
 	defer chain.Close() // ends any helper that still runs
-	resolver := resolve.New(chain, resolve.Options{Transport: transport, PlainHTTP: s.plainHTTP})
+	resolver := resolve.New(chain, resolve.Options{Transport: transport, PlainHTTP: s.plainHTTP, Hosts: config})
 	ctx, cancel := context.WithTimeout(ctx, s.timeout)
 	defer cancel()
 
@@ -108,6 +119,7 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 			printJSON(stdout, result)
 		} else if result.Err == nil {
 			fmt.Fprintln(stdout, result.Image)
+			printMirror(stderr, result.Image)
 		}
 	}
 	return code

@@ -7,11 +7,15 @@ import (
 	"fmt"
 	"io"
 	"slices"
+	"strings"
 	"text/tabwriter"
 
 	"github.com/ctxchain/ctxchain/keychain"
 	"github.com/ctxchain/ctxchain/resolve"
 )
+
+// hostsProvider is the name that a trace gives to a login from a node's files, such as registries.yaml.
+const hostsProvider = "hosts"
 
 func printJSON(out io.Writer, result resolve.Result) {
 	line := struct {
@@ -27,6 +31,23 @@ func printJSON(out io.Writer, result resolve.Result) {
 		line.Reference = result.Image.String()
 	}
 	_ = json.NewEncoder(out).Encode(line) // it fails only if stdout is gone
+}
+
+// printMirror says which host answered, unless that was the image's own registry.
+func printMirror(out io.Writer, image resolve.Image) {
+	registry, _, _ := strings.Cut(image.Repository, "/")
+	if image.Host != "" && canonicalHost(image.Host) != canonicalHost(registry) {
+		fmt.Fprintf(out, "digest: %s: answered by the mirror %s\n", image.Input, image.Host)
+	}
+}
+
+// canonicalHost gives the same text for each way to write a registry's host.
+func canonicalHost(host string) string {
+	host = strings.TrimSuffix(strings.ToLower(host), ":443")
+	if host == "index.docker.io" || host == "registry-1.docker.io" {
+		return "docker.io"
+	}
+	return host
 }
 
 // explain prints the lookup's trace, with a row for each provider that it did not ask.
@@ -55,6 +76,9 @@ func explain(out io.Writer, result resolve.Result, sources []keychain.Provider) 
 		for _, s := range steps {
 			fmt.Fprintf(table, "  %s\t%s\t%s\t%s\n", cmp.Or(provider, "-"), cmp.Or(s.Source, "-"), s.Outcome, cmp.Or(s.Detail(), "-"))
 		}
+	}
+	if slices.ContainsFunc(trace, func(s keychain.Step) bool { return s.Provider == hostsProvider }) {
+		rows(hostsProvider, keychain.Step{})
 	}
 	for _, source := range sources {
 		rows(source.Name(), keychain.Step{Outcome: keychain.OutcomeNotAsked})

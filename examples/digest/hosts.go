@@ -1,0 +1,46 @@
+package main
+
+import (
+	"cmp"
+	"flag"
+	"slices"
+
+	"github.com/ctxchain/ctxchain/resolve/hosts"
+)
+
+// hostFiles holds the flags that name a node's files of mirrors, rewrites and TLS settings.
+type hostFiles struct {
+	named  hosts.Options
+	system bool
+}
+
+func (h *hostFiles) addFlags(f *flag.FlagSet) {
+	// Unlike a list, these take each value whole, since a path may hold a comma or a space.
+	appendTo := func(paths *[]string) func(string) error {
+		return func(path string) error {
+			*paths = append(*paths, path)
+			return nil
+		}
+	}
+	f.Func("hosts-dir", "a `directory` like containerd's config_path, which holds HOST/hosts.toml (repeatable)", appendTo(&h.named.Containerd))
+	f.StringVar(&h.named.RegistriesConf, "registries-conf", "", "the registries.conf `file` of CRI-O or Podman; its .d directory is read too")
+	f.StringVar(&h.named.RegistriesYAML, "registries-yaml", "", "the registries.yaml `file` of k3s or RKE2")
+	f.StringVar(&h.named.DockerDaemon, "daemon-json", "", "Docker's daemon.json `file`")
+	f.Func("certs-dir", "a certs.d `directory` of Docker or Podman, which holds HOST/*.crt, *.cert and *.key (repeatable)", appendTo(&h.named.CertDirs))
+	f.BoolVar(&h.system, "system-hosts", false, "read the mirrors and TLS settings in this machine's usual places; a file that a flag names replaces the usual one, and a directory goes first")
+}
+
+// load reads the files that the flags ask for, and no others.
+func (h *hostFiles) load() (*hosts.Config, error) {
+	var usual hosts.Options
+	if h.system {
+		usual = hosts.SystemOptions()
+	}
+	return hosts.Load(hosts.Options{
+		Containerd:     slices.Concat(h.named.Containerd, usual.Containerd),
+		RegistriesConf: cmp.Or(h.named.RegistriesConf, usual.RegistriesConf),
+		RegistriesYAML: cmp.Or(h.named.RegistriesYAML, usual.RegistriesYAML),
+		DockerDaemon:   cmp.Or(h.named.DockerDaemon, usual.DockerDaemon),
+		CertDirs:       slices.Concat(h.named.CertDirs, usual.CertDirs),
+	})
+}
