@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"strings"
 	"time"
 
 	"github.com/ctxchain/ctxchain/keychain"
@@ -75,6 +76,9 @@ func (s *stage) digest(resolver *resolve.Resolver, image string, want keychain.R
 		s.say("  skipped: %s", pinned)
 	default:
 		s.say("  %s", pinned)
+		if !strings.HasPrefix(pinned.Repository, pinned.Host+"/") {
+			s.say("  answered by %s", pinned.Host)
+		}
 		s.say("  tried: %s", pinned.Trace)
 	}
 	if got := keychain.ReasonOf(err); got != want {

@@ -18,7 +18,8 @@ func TestTour(t *testing.T) {
 		"Incident A", "anonymous: accepted", "degraded=true", "gcp: ProviderTimeout", "With FailFast", "ProviderTimeout", "degraded=false", "service account: accepted",
 		"Incident B", "hop limit", "IRSA", "Requests to IMDS: 0",
 		"Incident C", "skipped: ko.local/cmd/queue:abc", "DNSFailure", "skip list",
-		"Incident D", "PartitionMismatch", "Requests to STS and ECR: 0", "amazonaws.com.cn/app@sha256:",
+		"Incident D", "PartitionMismatch", "can rewrite this registry", "Requests to STS and ECR: 0", "amazonaws.com.cn/app@sha256:",
+		"The cure for incident D", oregon + "/app@sha256:", "answered by " + beijing, "arn:aws-cn:", ": accepted", "Requests to us-west-2: 0",
 		"Incident E", `no tag "v2"`, `no repository "ap"`, "degraded=false", "Tokens fetched: 1",
 	} {
 		var found bool

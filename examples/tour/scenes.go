@@ -9,6 +9,8 @@ import (
 	"github.com/ctxchain/ctxchain/keychain"
 	"github.com/ctxchain/ctxchain/keychain/keychaintest"
 	"github.com/ctxchain/ctxchain/providers/cluster"
+	"github.com/ctxchain/ctxchain/resolve"
+	"github.com/ctxchain/ctxchain/resolve/hosts"
 )
 
 var scenes = []struct {
@@ -21,6 +23,7 @@ var scenes = []struct {
 	{"Incident B: a pod on EKS with no role, and IMDS with hop limit 1", hopLimit},
 	{"Incident C: an image that exists only on the node", nodeLocal},
 	{"Incident D: a role in China, and an image in us-west-2", wrongPartition},
+	{"The cure for incident D: a rewrite to the registry's copy in China", rewriteToCopy},
 	{"Incident E: the token is good, and the tag was never pushed", missingTag},
 }
 
@@ -134,6 +137,22 @@ func wrongPartition(s *stage) {
 	s.digest(resolver, oregon+"/app:v1", keychain.PartitionMismatch)
 	s.say("Requests to STS and ECR: %d", aws.STS.Count()+aws.ECR.Count())
 	s.digest(resolver, beijing+"/app:v1", "")
+}
+
+func rewriteToCopy(s *stage) {
+	aws := s.network.EKS(keychaintest.EKSOptions{Region: "cn-north-1"})
+	original := aws.Registry(oregon)
+	aws.Registry(beijing).Push("app:v1")
+	rewrite, err := hosts.New(hosts.Registry{Name: oregon, Location: beijing})
+	if err != nil {
+		s.surprises = append(s.surprises, err)
+		return
+	}
+	chain, _ := s.start(keychain.Options{}, nil)
+	resolver := resolve.New(chain, resolve.Options{Transport: s.network.Transport(), Hosts: rewrite})
+	s.say("The image keeps its name, and is looked up in China with the Chinese role:")
+	s.digest(resolver, oregon+"/app:v1", "")
+	s.say("Requests to us-west-2: %d", original.Count())
 }
 
 func missingTag(s *stage) {
