@@ -2,7 +2,8 @@
 // ctxchain.example/pin=true, with each Deployment's own pull secrets.
 //
 // It reports failures as Events, and serves /metrics and /status. rbac.yaml has
-// all that it needs.
+// all that it needs. With -hosts-dir it goes through the mirrors that a mounted
+// ConfigMap names, and takes up changes to it without a restart.
 package main
 
 import (
@@ -38,6 +39,7 @@ type settings struct {
 	metricsAddress string
 	isolate        bool
 	plainHTTP      []string
+	hostsDir       string
 	transport      http.RoundTripper // for tests; nil is the real network
 }
 
@@ -46,6 +48,7 @@ func main() {
 	flag.StringVar(&s.metricsAddress, "metrics-address", ":8080", "where to serve /metrics and /status")
 	flag.BoolVar(&s.isolate, "isolate-workloads", false, "keep the controller's own registry access from Deployments")
 	plainHTTP := flag.String("plain-http", "", "registries that may be reached without TLS, with commas between them")
+	flag.StringVar(&s.hostsDir, "hosts-dir", "", "a mounted ConfigMap with any of containerd/, certs.d/, registries.conf, registries.yaml and daemon.json")
 	flag.Parse()
 	s.plainHTTP = strings.Split(*plainHTTP, ",")
 
@@ -79,13 +82,21 @@ func run(ctx context.Context, config *rest.Config, s settings) error {
 		return err
 	}
 
+	resolvers, err := newReloader(s.hostsDir, chain, resolve.Options{Transport: s.transport, PlainHTTP: s.plainHTTP}, slog.Default())
+	if err != nil {
+		return err
+	}
+	if err := manager.Add(resolvers); err != nil {
+		return err
+	}
+
 	err = ctrl.NewControllerManagedBy(manager).
 		For(&appsv1.Deployment{}, builder.WithPredicates(predicate.GenerationChangedPredicate{})).
 		WithOptions(controller.Options{MaxConcurrentReconciles: 8}). // so that one slow registry holds up no other
 		Complete(&pinner{
 			client:   manager.GetClient(),
 			events:   manager.GetEventRecorder("ctxchain"),
-			resolver: resolve.New(chain, resolve.Options{Transport: s.transport, PlainHTTP: s.plainHTTP}),
+			resolver: resolvers.current.Load,
 		})
 	if err != nil {
 		return err

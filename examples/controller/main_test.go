@@ -88,13 +88,15 @@ func TestController(t *testing.T) {
 	private.Allow(keychaintest.Everyone, "public/*", keychaintest.CanPull)
 	google := network.GKE()
 
+	volume := newVolume(t, nil)
+
 	listener, err := new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0")
 	check(t, err)
 	check(t, listener.Close())
 	ctx, stop := context.WithCancel(t.Context())
 	stopped := make(chan error)
 	go func() {
-		stopped <- run(ctx, config, settings{metricsAddress: listener.Addr().String(), transport: network.Transport()})
+		stopped <- run(ctx, config, settings{metricsAddress: listener.Addr().String(), hostsDir: volume.dir, transport: network.Transport()})
 	}()
 	defer func() {
 		stop()
@@ -167,6 +169,14 @@ func TestController(t *testing.T) {
 		google.Metadata.Heal()
 		eventually(t, imageOf(stuck), digest)
 		eventually(t, page("/status"), `"degraded":false`)
+	})
+	t.Run("a changed ConfigMap is taken up", func(t *testing.T) {
+		digest := publicRegistry(network, "mirror.example").Push("app:v1")
+		network.SetDNS("airgapped.example", keychaintest.NoSuchHost)
+		airgapped := deploy("airgapped", "true", "airgapped.example/app:v1")
+		eventually(t, eventsOf("airgapped"), "DNSFailure")
+		volume.update(map[string]string{"containerd/airgapped.example/hosts.toml": `[host."https://mirror.example"]`})
+		eventually(t, imageOf(airgapped), "airgapped.example/app:v1@"+digest)
 	})
 	t.Run("creating the secret heals the Deployment", func(t *testing.T) {
 		eventually(t, imageOf(waiting), privateDigest)

@@ -28,7 +28,7 @@ const (
 type pinner struct {
 	client   client.Client
 	events   events.EventRecorder
-	resolver *resolve.Resolver
+	resolver func() *resolve.Resolver // returns the one for the current configuration
 }
 
 func (p *pinner) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Result, error) {
@@ -42,7 +42,7 @@ func (p *pinner) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Result, 
 	defer cancel()
 	pinned := map[string]string{}
 	var retry time.Duration
-	for _, result := range p.resolver.For(clientgo.Workload(req.Namespace, pod)).DigestAll(lookup, clientgo.Images(pod)) {
+	for _, result := range p.resolver().For(clientgo.Workload(req.Namespace, pod)).DigestAll(lookup, clientgo.Images(pod)) {
 		if result.Err != nil {
 			p.events.Eventf(&deployment, nil, corev1.EventTypeWarning, string(keychain.ReasonOf(result.Err)), "Pin", "%s", clip(result.Err.Error()))
 			retry = max(retry, retryAfter(result.Err))
