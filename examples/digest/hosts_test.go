@@ -60,7 +60,8 @@ func TestOnlyAMirrorIsMentioned(t *testing.T) {
 	dir := m.hostDir("containerd", "docker.io", "hosts.toml", []byte("server = 'https://registry-1.docker.io'\n"+mirrorTOML))
 	m.prints(line, "", "nginx:1")
 	m.prints(m.pinned+"\n"+line+"ko.local/app\n", mirrorNote, "-hosts-dir", dir, "reg.example/app:v1", "nginx:1", "ko.local/app")
-	m.prints(strings.Replace(m.pinned, "/", ":443/", 1)+"\n", "", "-hosts-dir", dir, "reg.example:443/app:v1")
+	m.hostDir("containerd", "reg.example", "hosts.toml", []byte("server = 'https://reg.example:443'"))
+	m.prints(m.pinned+"\n"+strings.Replace(m.pinned, "/", ":443/", 1)+"\n", "", "-hosts-dir", dir, "reg.example/app:v1", "reg.example:443/app:v1")
 
 	stdout, _ := m.run(0, "-ca-file", m.caFile, "-hosts-dir", dir, "-json", "nginx:1")
 	m.want(stdout, `"host":"mirror.example"`, `"image":"`+strings.TrimSpace(line)+`"`)

@@ -36,18 +36,9 @@ func printJSON(out io.Writer, result resolve.Result) {
 // printMirror says which host answered, unless that was the image's own registry.
 func printMirror(out io.Writer, image resolve.Image) {
 	registry, _, _ := strings.Cut(image.Repository, "/")
-	if image.Host != "" && canonicalHost(image.Host) != canonicalHost(registry) {
+	if image.Host != "" && strings.TrimSuffix(image.Host, ":443") != strings.TrimSuffix(registry, ":443") {
 		fmt.Fprintf(out, "digest: %s: answered by the mirror %s\n", image.Input, image.Host)
 	}
-}
-
-// canonicalHost gives the same text for each way to write a registry's host.
-func canonicalHost(host string) string {
-	host = strings.TrimSuffix(strings.ToLower(host), ":443")
-	if host == "index.docker.io" || host == "registry-1.docker.io" {
-		return "docker.io"
-	}
-	return host
 }
 
 // explain prints the lookup's trace, with a row for each provider that it did not ask.
