@@ -10,6 +10,7 @@ import (
 )
 
 func TestRegistriesConf(t *testing.T) {
+	const toOtherPort = " to that port of another host; to allow it, add a [[registry]] table whose prefix has the port"
 	conf := func(text string) files { return files{"registries.conf": text} }
 	run(t, []scenario{
 		{name: "mirrors, then the location", files: conf(`
@@ -52,15 +53,37 @@ func TestRegistriesConf(t *testing.T) {
 			{prefix = "ab.corp.test", location = "exact.test"},
 			{prefix = "*.docker.io", blocked = true}]`),
 			want: lookups{
-				"x.y.corp.test/app":       "m.test/v2/app {https} | x.y.corp.test/v2/app {https-then-http skip-verify}",
-				"direct x.corp.test/app":  "x.corp.test/v2/app {https-then-http skip-verify}",
-				"x.corp.test:5000/app":    "m.test:5000/v2/app {https} | x.corp.test:5000/v2/app {https-then-http skip-verify}",
-				"x.eu.corp.test/app":      "eu.test/v2/all/app {https}",
-				"x.eu.corp.test:5000/app": `registries.conf rewrites x.eu.corp.test:5000/app to "eu.test/all:5000/app", which is not a valid repository`,
-				"a.corp.test/app":         "m.test/v2/app {https} | a.corp.test/v2/app {https-then-http skip-verify}",
-				"ab.corp.test/app":        "exact.test/v2/app {https}",
-				"corp.test/app":           "",
-				"docker.io/a/b":           "",
+				"x.y.corp.test/app":      "m.test/v2/app {https} | x.y.corp.test/v2/app {https-then-http skip-verify}",
+				"direct x.corp.test/app": "x.corp.test/v2/app {https-then-http skip-verify}",
+				"x.eu.corp.test/app":     "eu.test/v2/all/app {https}",
+				"a.corp.test/app":        "m.test/v2/app {https} | a.corp.test/v2/app {https-then-http skip-verify}",
+				"ab.corp.test/app":       "exact.test/v2/app {https}",
+				"corp.test/app":          "",
+				"docker.io/a/b":          "",
+			}},
+		{name: "an image's port is never put on another host", files: conf(`registry = [
+			{location = "r.test", mirror = [{location = "m.test", insecure = true}, {location = "m.test:8443/cache"}]},
+			{location = "r.test:5001", mirror = [{location = "m.test"}]},
+			{prefix = "*.corp.test", insecure = true, mirror = [{location = "m.test"}]},
+			{prefix = "moved.test", location = "l.test", insecure = true, mirror = [{location = "m.test"}]},
+			{prefix = "*.moved.test", location = "l.test/all"},
+			{location = "bad.test", blocked = true, mirror = [{location = "m.test"}]}]`),
+			want: lookups{
+				"r.test:5000/app":            "r.test:5000/v2/app",
+				"blob r.test:5000/app":       "r.test:5000/v2/app",
+				"r.test:5001/app":            "m.test/v2/app {https} | r.test:5001/v2/app",
+				"x.corp.test:5000/app":       "x.corp.test:5000/v2/app {https-then-http skip-verify}",
+				"moved.test:5000/app":        "registries.conf would move moved.test:5000/app" + toOtherPort,
+				"x.moved.test:5000/app":      "registries.conf would move x.moved.test:5000/app" + toOtherPort,
+				"direct moved.test:5000/app": "moved.test:5000/v2/app",
+				"bad.test:5000/app":          "bad.test:5000/app is blocked by registries.conf",
+			}},
+		{name: "mirrors that are not for the image's port hide no catch-all", files: files{
+			"registries.conf":                `registry = [{location = "r.test", mirror = [{location = "m.test"}]}]`,
+			"containerd/_default/hosts.toml": "[host.'any.test']"},
+			want: lookups{
+				"r.test/app":      "m.test/v2/app {https} | r.test/v2/app",
+				"r.test:5000/app": "any.test/v2/app?ns=r.test:5000 {https} | r.test:5000/v2/app",
 			}},
 		{name: "tags and digests", files: conf(`registry = [
 			{location = "r.test", mirror = [{location = "d.test", pull-from-mirror = "digest-only"}, {location = "t.test", pull-from-mirror = "tag-only"}]},
@@ -106,7 +129,7 @@ func TestBlockedErrorNamesItsFile(t *testing.T) {
 	cfg, err := files{"registries.conf": `registry = [{location = "r.test", blocked = true}]`}.load(t)
 	must(t, err)
 	_, err = endpoints(cfg, "r.test/app", route.ResolveTag)
-	if blocked, ok := errors.AsType[*route.BlockedError](err); !ok || blocked.Source != "registries.conf" || blocked.NoCapableHost {
+	if blocked, ok := errors.AsType[*route.BlockedError](err); !ok || blocked.Source != "registries.conf" || blocked.Cause != route.MarkedBlocked {
 		t.Errorf("got %#v", err)
 	}
 }

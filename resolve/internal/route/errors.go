@@ -12,16 +12,31 @@ type BlockedError struct {
 	Name string
 	// Source is the file that blocks it, or says that code does.
 	Source string
-	// NoCapableHost is true if nothing is marked as blocked, but none of the
-	// hosts that Source lists may serve this kind of request.
-	NoCapableHost bool
+	Cause  Cause
 }
 
+// A Cause says why no host is left.
+type Cause int
+
+const (
+	// MarkedBlocked means that Source blocks the name.
+	MarkedBlocked Cause = iota
+	// NoCapableHost means that none of the hosts that Source lists may serve this kind of request.
+	NoCapableHost
+	// OtherPort means that Source moves the registry by a prefix that lacks the image's port.
+	OtherPort
+)
+
 func (e *BlockedError) Error() string {
-	if e.NoCapableHost {
-		return fmt.Sprintf("%s gives no host the capabilities for this request to %s", e.Source, scrub.Name(e.Name))
+	name := scrub.Name(e.Name)
+	switch e.Cause {
+	case NoCapableHost:
+		return fmt.Sprintf("%s gives no host the capabilities for this request to %s", e.Source, name)
+	case OtherPort:
+		return fmt.Sprintf("%s would move %s to that port of another host; to allow it, add a [[registry]] table whose prefix has the port", e.Source, name)
+	default:
+		return fmt.Sprintf("%s is blocked by %s", name, e.Source)
 	}
-	return fmt.Sprintf("%s is blocked by %s", scrub.Name(e.Name), e.Source)
 }
 
 // A RewriteError says that a rule turns an image's name into an invalid one.

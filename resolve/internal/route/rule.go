@@ -24,8 +24,10 @@ type Rule struct {
 	Blocked bool
 	// CatchAll marks a rule that was not written for this registry in particular.
 	CatchAll bool
-	// AnyPort makes a prefix without a port match on every port. The image's
-	// port then follows each target's host, as it does in registries.conf.
+	// AnyPort makes a prefix without a port match on every port, as it does
+	// in registries.conf. An image with a port then gets only the targets without
+	// a Host. Podman would add that port to each Host, which would let the image's
+	// author choose a port of the operator's mirror.
 	AnyPort bool
 }
 
@@ -90,12 +92,14 @@ func (l *Layer) blocks() bool {
 }
 
 // rank orders the rules of different layers. The highest decides which hosts are asked.
-func (r *Rule) rank() int {
+func (a applied) rank() int {
 	const onlyTheRegistry, catchAll, named = 1, 2, 3
 	switch {
-	case !slices.ContainsFunc(r.Targets, func(t Target) bool { return t.Host != "" }):
+	case !slices.ContainsFunc(a.Targets, func(t Target) bool { return t.Host != "" }):
 		return onlyTheRegistry
-	case r.CatchAll:
+	case a.port != "" && a.Targets[len(a.Targets)-1].Host == "": // Its mirrors are not for this port.
+		return onlyTheRegistry
+	case a.CatchAll:
 		return catchAll
 	default:
 		return named
@@ -122,16 +126,11 @@ func (r *Rule) own(registry string) *Target {
 // endpoint applies a target that has a Host to an image.
 func (a applied) endpoint(target *Target, registry, repository string) (Endpoint, error) {
 	e := Endpoint{
-		Host:       target.Host + a.port,
+		Host:       target.Host,
 		Root:       target.Root,
 		Repository: target.rename(a.rest),
 		Namespace:  target.Namespace,
 		Settings:   target.Settings,
-	}
-	if _, ownPort := cutPort(target.Host); a.port != "" && (ownPort != "" || target.Path != "") {
-		// The image's port would land after another port, or inside the repository.
-		result := fullName(target.Host, target.Path) + a.port + "/" + a.rest
-		return Endpoint{}, &RewriteError{Name: fullName(registry, repository), Result: result, Source: a.Source}
 	}
 	if e.Repository != repository && !ValidRepository(e.Repository) {
 		return Endpoint{}, &RewriteError{Name: fullName(registry, repository), Result: e.Host + "/" + e.Repository, Source: a.Source}

@@ -132,7 +132,7 @@ func (s *state) pull(rules []applied, registry, repository string, purpose Purpo
 	var blocker string
 	for i := range winner.Targets {
 		target := &winner.Targets[i]
-		if !target.Serves.has(purpose) {
+		if !target.Serves.has(purpose) || (target.Host != "" && winner.port != "") {
 			continue
 		}
 		var e Endpoint
@@ -150,10 +150,16 @@ func (s *state) pull(rules []applied, registry, repository string, purpose Purpo
 		e.Settings = s.settings(&e)
 		endpoints = append(endpoints, e)
 	}
-	if len(endpoints) == 0 {
-		return nil, &BlockedError{Name: fullName(registry, repository), Source: cmp.Or(blocker, winner.Source), NoCapableHost: blocker == ""}
+	switch {
+	case len(endpoints) > 0:
+		return endpoints, nil
+	case blocker != "":
+		return nil, &BlockedError{Name: fullName(registry, repository), Source: blocker}
+	case winner.port != "":
+		return nil, &BlockedError{Name: fullName(registry, repository), Source: winner.Source, Cause: OtherPort}
+	default:
+		return nil, &BlockedError{Name: fullName(registry, repository), Source: winner.Source, Cause: NoCapableHost}
 	}
-	return endpoints, nil
 }
 
 // origin returns the endpoint of the registry itself. What the rules say about
