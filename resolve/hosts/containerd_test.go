@@ -53,6 +53,15 @@ func TestContainerd(t *testing.T) {
 			override_path = true`},
 			want: lookups{"r.test/app": "a.test/cache/v2/app?ns=r.test {https} | b.test/v2/app?ns=r.test {https} | " +
 				"c.test/v2/project/app?ns=r.test {https} | d.test/app?ns=r.test {https} | r.test/v2/app"}},
+		{name: "a path is unescaped, since the resolver escapes it", files: files{
+			file:              "[host.'a.test/my%20cache']\n[host.'b.test/v2/a%2Fb']\noverride_path = true",
+			"registries.yaml": "mirrors: {q.test: {endpoint: ['https://a.test/my%20cache']}}",
+			"daemon.json":     `{"registry-mirrors": ["https://a.test/my%20cache"]}`},
+			want: lookups{
+				"r.test/app":    "a.test/my cache/v2/app?ns=r.test {https} | b.test/v2/a/b/app?ns=r.test {https} | r.test/v2/app",
+				"q.test/app":    "a.test/my cache/app?ns=q.test {https} | q.test/v2/app",
+				"docker.io/a/b": "a.test/my cache/v2/a/b {https} | index.docker.io/v2/a/b",
+			}},
 		{name: "TLS keys on an http URL try TLS first", files: files{file: `
 			[host."http://a.test"]
 			skip_verify = false

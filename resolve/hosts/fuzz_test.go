@@ -2,6 +2,7 @@ package hosts
 
 import (
 	"net/url"
+	"path"
 	"path/filepath"
 	"testing"
 
@@ -17,8 +18,8 @@ func checkSpec(t *testing.T, spec route.Spec) {
 		for purpose := route.ResolveTag; purpose <= route.Direct; purpose++ {
 			endpoints, _ := table.Endpoints(registry, "team/app", purpose)
 			for _, e := range endpoints {
-				u, err := url.Parse("https://" + e.Host + e.Root + "/" + e.Repository)
-				if err != nil || u.Host != e.Host || u.RawQuery != "" || u.Fragment != "" || !route.ValidRepository(e.Repository) || e.Settings == nil {
+				u, err := url.Parse((&url.URL{Scheme: "https", Host: e.Host, Path: e.Root + "/" + e.Repository}).String())
+				if err != nil || u.Host != e.Host || u.Path != path.Clean(e.Root+"/"+e.Repository) || !route.ValidRepository(e.Repository) || e.Settings == nil {
 					t.Errorf("%s gives %v", registry, e)
 				}
 				if purpose == route.Direct && (e.Mirror || e.Repository != "team/app" || len(endpoints) != 1) {
@@ -58,10 +59,10 @@ func FuzzRegistriesConf(f *testing.F) {
 func FuzzRegistriesYAML(f *testing.F) {
 	f.Add([]byte("mirrors:\n  '*': &m\n    endpoint: ['http://m.test/a', 'localhost:5000']\n    rewrite: {'^team/(.*)': 'b/$1'}\n  docker.io: *m\n" +
 		"configs:\n  m.test:\n    auth: {auth: dTpw}\n  '*':\n    tls: {insecure_skip_verify: true}"))
-	path := filepath.Join(f.TempDir(), "registries.yaml")
+	file := filepath.Join(f.TempDir(), "registries.yaml")
 	f.Fuzz(func(t *testing.T, data []byte) {
 		var spec route.Spec
-		if parseRegistriesYAML(&spec, data, path) == nil {
+		if parseRegistriesYAML(&spec, data, file) == nil {
 			checkSpec(t, spec)
 		}
 	})

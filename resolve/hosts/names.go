@@ -75,7 +75,7 @@ func usualSpelling(written string) bool {
 type address struct {
 	scheme route.Scheme // It is SchemeDefault if the URL had none.
 	host   string
-	path   string // It is clean and escaped, and has no final slash.
+	path   string // It is clean, has no final slash, and is not escaped.
 	extras bool   // The URL had a user, a query or a fragment, which are not kept.
 }
 
@@ -89,7 +89,7 @@ func parseAddress(s string) (address, error) {
 	}
 	a := address{
 		host:   regname.Host(u.Host),
-		path:   strings.TrimSuffix(path.Clean("/"+u.EscapedPath()), "/"),
+		path:   strings.TrimSuffix(path.Clean("/"+u.Path), "/"),
 		extras: u.User != nil || u.RawQuery != "" || u.Fragment != "",
 	}
 	switch u.Scheme {

@@ -43,8 +43,8 @@ func (set Purposes) has(p Purpose) bool { return set&(1<<p) != 0 }
 type Endpoint struct {
 	// Host is the host[:port] to contact. Docker Hub is "index.docker.io".
 	Host string
-	// Root is the path of the API root, without a final slash. It is usually
-	// "/v2", and is empty if the API starts at the top.
+	// Root is the path of the API root, unescaped and without a final slash. It is
+	// usually "/v2", and is empty if the API starts at the top.
 	Root string
 	// Repository is the name to ask for, after any rewrite.
 	Repository string
