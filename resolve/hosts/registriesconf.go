@@ -285,7 +285,7 @@ func (r *confReader) addShortNames(file *confFile, path string) error {
 func (r *confReader) addTo(spec *route.Spec) {
 	var layer route.Layer
 	for prefix, rule := range r.rules {
-		if !r.losesToWildcard(prefix, rule) {
+		if !r.losesToWildcard(prefix) {
 			layer.Rules.Set(prefix, rule.Rule)
 		}
 	}
@@ -293,10 +293,10 @@ func (r *confReader) addTo(spec *route.Spec) {
 	spec.ShortNames = r.shortNames
 }
 
-// losesToWildcard reports whether Podman would never pick the rule. It picks the
+// losesToWildcard reports whether Podman would never pick the prefix. It picks the
 // prefix with the most characters, and "*.example.com" wins a tie with "a.example.com".
-func (r *confReader) losesToWildcard(prefix route.Prefix, rule confRule) bool {
-	label, domain, _ := strings.Cut(rule.written, ".")
+func (r *confReader) losesToWildcard(prefix route.Prefix) bool {
+	label, domain, _ := strings.Cut(prefix.Host, ".")
 	_, tied := r.rules[route.Prefix{Host: "*." + domain}]
-	return len(label) == 1 && tied && !prefix.Wildcard()
+	return len(label) == 1 && tied && prefix.Path == "" && !prefix.Wildcard()
 }

@@ -50,6 +50,8 @@ func TestRegistriesConf(t *testing.T) {
 			{prefix = "*.corp.test", insecure = true, mirror = [{location = "m.test"}]},
 			{prefix = "*.eu.corp.test", location = "eu.test/all"},
 			{prefix = "a.corp.test", location = "tie.test"},
+			{prefix = "b.Corp.test:443", location = "tie.test"},
+			{prefix = "c.corp.test/app", location = "longer.test/app"},
 			{prefix = "ab.corp.test", location = "exact.test"},
 			{prefix = "*.docker.io", blocked = true}]`),
 			want: lookups{
@@ -57,6 +59,8 @@ func TestRegistriesConf(t *testing.T) {
 				"direct x.corp.test/app": "x.corp.test/v2/app {https-then-http skip-verify}",
 				"x.eu.corp.test/app":     "eu.test/v2/all/app {https}",
 				"a.corp.test/app":        "m.test/v2/app {https} | a.corp.test/v2/app {https-then-http skip-verify}",
+				"b.corp.test/app":        "m.test/v2/app {https} | b.corp.test/v2/app {https-then-http skip-verify}",
+				"c.corp.test/app":        "longer.test/v2/app {https}",
 				"ab.corp.test/app":       "exact.test/v2/app {https}",
 				"corp.test/app":          "",
 				"docker.io/a/b":          "",
