@@ -152,7 +152,7 @@ func codeTarget(url string, serves route.Purposes) (route.Target, error) {
 	case path != "" && !route.ValidRepository(path):
 		return route.Target{}, errors.New("the path is not a valid repository name")
 	}
-	return route.Target{Host: addr.host, Root: route.DefaultRoot, Path: path, Serves: serves, Settings: &route.Settings{Scheme: addr.scheme}}, nil
+	return route.Target{Host: addr.host, Root: route.DefaultRoot, Path: path, AddLibrary: true, Serves: serves, Settings: &route.Settings{Scheme: addr.scheme}}, nil
 }
 
 // settings returns how to talk to the registry, or nil if r says nothing about that.

@@ -25,12 +25,14 @@ func TestCode(t *testing.T) {
 			}},
 		{name: "locations", code: []hosts.Registry{
 			{Name: "r.test/team", Location: "team.test/moved"}, {Name: "r.test", Location: "replaced.test"}, {Name: "R.test:443", Location: "l.test"},
-			{Name: "*.corp.test", Location: "corp.test"}, {Name: "plain.test", Location: "http://plain.test"}},
+			{Name: "*.corp.test", Location: "corp.test"}, {Name: "plain.test", Location: "http://plain.test"},
+			{Name: "back.test", Location: "docker.io"}},
 			want: lookups{
 				"r.test/app":            "l.test/v2/app",
 				"r.test/team/app":       "team.test/v2/moved/app",
 				"direct r.test/app":     "r.test/v2/app",
 				"r.test:5000/app":       "",
+				"back.test/app":         "index.docker.io/v2/library/app",
 				"a.corp.test:5000/app":  "corp.test/v2/app",
 				"direct plain.test/app": "plain.test/v2/app {http}",
 			}},

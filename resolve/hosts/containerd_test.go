@@ -31,6 +31,13 @@ func TestContainerd(t *testing.T) {
 			want: lookups{"r.test/app": "m.test/v2/app?ns=r.test {https skip-verify}", "direct r.test/app": "r.test/v2/app"}},
 		{name: "Docker Hub's API host is Docker Hub", files: files{"containerd/docker.io/hosts.toml": `server = "https://registry-1.docker.io"`},
 			want: lookups{"docker.io/a/b": "index.docker.io/v2/a/b {https}"}},
+		{name: "Docker Hub as a mirror is not asked for its official image of the same name", files: files{
+			file:              "[host.'https://registry-1.docker.io']",
+			"registries.yaml": "mirrors: {q.test: {endpoint: ['https://registry-1.docker.io']}}"},
+			want: lookups{
+				"r.test/app": "index.docker.io/v2/app?ns=r.test {https} | r.test/v2/app",
+				"q.test/app": "index.docker.io/v2/app?ns=q.test {https} | q.test/v2/app",
+			}},
 		{name: "a tag needs pull and resolve", files: files{file: `
 			capabilities = ["push"]
 			[host."pull.test"]

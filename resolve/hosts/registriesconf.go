@@ -236,12 +236,13 @@ func (r *confReader) target(endpoint confEndpoint, serves route.Purposes) (route
 		return route.Target{}, fmt.Errorf("location: %w", err)
 	}
 	target := route.Target{
-		Host:      location.Host,
-		Root:      route.DefaultRoot,
-		Path:      location.Path,
-		Namespace: endpoint.NamespaceProxy,
-		Serves:    serves,
-		Settings:  r.secure,
+		Host:       location.Host,
+		Root:       route.DefaultRoot,
+		Path:       location.Path,
+		AddLibrary: true,
+		Namespace:  endpoint.NamespaceProxy,
+		Serves:     serves,
+		Settings:   r.secure,
 	}
 	if endpoint.Insecure {
 		target.Settings = r.insecure

@@ -43,6 +43,9 @@ type Target struct {
 	Path string
 	// Rewrites are tried in order, and the first that changes the repository is used.
 	Rewrites []Rewrite
+	// AddLibrary treats the result as an image's name, in which a repository of
+	// Docker Hub with one segment is in "library/". containerd sends it as it is.
+	AddLibrary bool
 	// Namespace is a fixed value for ns.
 	Namespace string
 	// NameRegistry sends the image's registry as ns, unless Host is that registry.
@@ -139,7 +142,9 @@ func (a applied) endpoint(target *Target, registry, repository string) (Endpoint
 	if e.Mirror && target.NameRegistry {
 		e.Namespace = Written(registry)
 	}
-	e.Repository = Library(e.Host, e.Repository)
+	if target.AddLibrary {
+		e.Repository = Library(e.Host, e.Repository)
+	}
 	return e, nil
 }
 
