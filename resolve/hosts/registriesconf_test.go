@@ -89,6 +89,13 @@ func TestRegistriesConf(t *testing.T) {
 				"r.test/app":      "m.test/v2/app {https} | r.test/v2/app",
 				"r.test:5000/app": "any.test/v2/app?ns=r.test:5000 {https} | r.test:5000/v2/app",
 			}},
+		{name: "an endpoint that is listed twice is given once", files: conf(`registry = [
+			{location = "r.test", insecure = true, mirror = [{location = "r.test", insecure = true}]},
+			{prefix = "q.test", location = "l.test", mirror = [{location = "l.test"}, {location = "m.test"}, {location = "M.test:443"}]}]`),
+			want: lookups{
+				"r.test/app": "r.test/v2/app {https-then-http skip-verify}",
+				"q.test/app": "l.test/v2/app {https} | m.test/v2/app {https}",
+			}},
 		{name: "tags and digests", files: conf(`registry = [
 			{location = "r.test", mirror = [{location = "d.test", pull-from-mirror = "digest-only"}, {location = "t.test", pull-from-mirror = "tag-only"}]},
 			{location = "q.test", mirror-by-digest-only = true, mirror = [{location = "d.test"}]}]`),

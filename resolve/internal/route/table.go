@@ -88,9 +88,9 @@ func (t *Table) Spec() Spec {
 	return spec
 }
 
-// Endpoints returns the hosts to ask, in order. The registry is as regname.Host
-// spells it, and a repository of Docker Hub has its "library/". The repository
-// is empty for a request that has none, such as for the catalog.
+// Endpoints returns the hosts to ask, in order, and no two are equal. The registry
+// is as regname.Host spells it, and a repository of Docker Hub has its "library/".
+// The repository is empty for a request that has none, such as for the catalog.
 //
 // If nothing names the registry, the result is nil, nil: go straight to it with
 // default settings. The error is a [*BlockedError] or a [*RewriteError].
@@ -147,8 +147,9 @@ func (s *state) pull(rules []applied, registry, repository string, purpose Purpo
 			blocker = source
 			continue
 		}
-		e.Settings = s.settings(&e)
-		endpoints = append(endpoints, e)
+		if e.Settings = s.settings(&e); !slices.Contains(endpoints, e) {
+			endpoints = append(endpoints, e)
+		}
 	}
 	switch {
 	case len(endpoints) > 0:
