@@ -88,9 +88,9 @@ func (t *Table) Spec() Spec {
 	return spec
 }
 
-// Endpoints returns the hosts to ask, in order. The registry is as regname.Host
-// spells it, and a repository of Docker Hub has its "library/". The repository
-// is empty for a request that has none, such as for the catalog.
+// Endpoints returns the hosts to ask, in order, and no two are equal. The registry
+// is as regname.Host spells it, and a repository of Docker Hub has its "library/".
+// The repository is empty for a request that has none, such as for the catalog.
 //
 // If nothing names the registry, the result is nil, nil: go straight to it with
 // default settings. The error is a [*BlockedError] or a [*RewriteError].
@@ -132,7 +132,7 @@ func (s *state) pull(rules []applied, registry, repository string, purpose Purpo
 	var blocker string
 	for i := range winner.Targets {
 		target := &winner.Targets[i]
-		if !target.Serves.has(purpose) {
+		if !target.Serves.has(purpose) || (target.Host != "" && winner.port != "") {
 			continue
 		}
 		var e Endpoint
@@ -147,13 +147,20 @@ func (s *state) pull(rules []applied, registry, repository string, purpose Purpo
 			blocker = source
 			continue
 		}
-		e.Settings = s.settings(&e)
-		endpoints = append(endpoints, e)
+		if e.Settings = s.settings(&e); !slices.Contains(endpoints, e) {
+			endpoints = append(endpoints, e)
+		}
 	}
-	if len(endpoints) == 0 {
-		return nil, &BlockedError{Name: fullName(registry, repository), Source: cmp.Or(blocker, winner.Source), NoCapableHost: blocker == ""}
+	switch {
+	case len(endpoints) > 0:
+		return endpoints, nil
+	case blocker != "":
+		return nil, &BlockedError{Name: fullName(registry, repository), Source: blocker}
+	case winner.port != "":
+		return nil, &BlockedError{Name: fullName(registry, repository), Source: winner.Source, Cause: OtherPort}
+	default:
+		return nil, &BlockedError{Name: fullName(registry, repository), Source: winner.Source, Cause: NoCapableHost}
 	}
-	return endpoints, nil
 }
 
 // origin returns the endpoint of the registry itself. What the rules say about
