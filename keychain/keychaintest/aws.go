@@ -87,6 +87,21 @@ func (a *AWS) Keys(arn string) (accessKeyID, secretAccessKey string) {
 	return "AKIA" + hex.EncodeToString([]byte(arn)), a.sessions.sign(arn)
 }
 
+// Principal returns the ARN that an ECR password or an access key ID belongs to, or
+// "" if it is neither.
+func (a *AWS) Principal(credential string) string {
+	return cmp.Or(a.Issuer.Principal(credential), keyOwner(credential))
+}
+
+// keyOwner returns the ARN that Keys has put in an access key ID, or "".
+func keyOwner(accessKeyID string) string {
+	arn, err := hex.DecodeString(accessKeyID[min(len(accessKeyID), len("AKIA")):])
+	if err != nil || !strings.HasPrefix(string(arn), "arn:") {
+		return ""
+	}
+	return string(arn)
+}
+
 // Trust lets subject assume a role. For AssumeRoleWithWebIdentity, subject is a
 // ServiceAccountSubject and its token must be for audience. For AssumeRole,
 // subject is the caller's ARN and audience is empty.
@@ -118,11 +133,10 @@ func (a *AWS) session(arn string) jsonObject {
 func (a *AWS) signer(r *http.Request, service string) (arn, region string) {
 	_, credential, _ := strings.Cut(r.Header.Get("Authorization"), "Credential=")
 	scope := strings.Split(credential, "/") // key, date, region, service
-	if len(scope) < 5 || len(scope[0]) < 4 || scope[3] != service {
+	if len(scope) < 5 || scope[3] != service {
 		return "", ""
 	}
-	decoded, _ := hex.DecodeString(scope[0][4:]) // Keys put the ARN here; anything else fails inPartition
-	arn, region = string(decoded), scope[2]
+	arn, region = keyOwner(scope[0]), scope[2]
 	session, live := a.sessions.verify(r.Header.Get("X-Amz-Security-Token"), "aws")
 	if !inPartition(arn, cmp.Or(regionOf(r.Host), region)) || (strings.HasPrefix(scope[0], "ASIA") && (!live || session.Subject != arn)) {
 		return "", region

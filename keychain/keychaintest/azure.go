@@ -146,6 +146,12 @@ func (z *Azure) AccessToken(clientID, resource string) string {
 	return token
 }
 
+// Principal returns the client ID that an ACR refresh token or an Entra ID access
+// token was issued to, or "" if it is neither.
+func (z *Azure) Principal(token string) string {
+	return cmp.Or(z.Issuer.Principal(token), z.accessTokens.Principal(token))
+}
+
 // OnlyARMTokens makes Entra ID and the managed identity endpoints refuse the
 // identity a token for any resource but ARM.
 func (z *Azure) OnlyARMTokens(clientID string) { z.armOnly.set(clientID, true) }

@@ -75,6 +75,13 @@ func (i *Issuer) SetTokenLifetime(d time.Duration) { i.lifetime.Store(int64(d)) 
 // RevokeTokens makes all the tokens issued so far invalid.
 func (i *Issuer) RevokeTokens() { i.generation.Add(1) }
 
+// Principal returns the identity that a token was issued to, even if the token has
+// since expired or been revoked. It returns "" for a token that i did not issue.
+func (i *Issuer) Principal(token string) string {
+	c, _ := i.verify(token, "")
+	return c.Subject
+}
+
 // issue returns a token that clients cannot parse as a JWT, and its completed
 // claims.
 func (i *Issuer) issue(c claims) (string, claims) { return i.issueAs("opaque", c) }

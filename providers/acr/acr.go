@@ -27,12 +27,10 @@ import (
 	"context"
 	"net/http"
 	"sync/atomic"
-	"time"
 
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore"
 
 	"github.com/ctxchain/ctxchain/internal/cloudhost"
-	"github.com/ctxchain/ctxchain/internal/memo"
 	"github.com/ctxchain/ctxchain/internal/regname"
 	"github.com/ctxchain/ctxchain/keychain"
 	"github.com/ctxchain/ctxchain/providers/internal/cloud"
@@ -65,28 +63,31 @@ type Options struct {
 func New(opts Options) keychain.Provider { return newProvider(opts) }
 
 func newProvider(opts Options) *provider {
-	return &provider{opts: &opts, hosts: cloud.Hosts(opts.Hosts), armRegistries: cloud.Hosts(opts.ARMRegistries)}
+	return &provider{
+		opts: &opts, hosts: cloud.Hosts(opts.Hosts), armRegistries: cloud.Hosts(opts.ARMRegistries),
+		searches: keychain.SharedRead[searchResult]{AcrossWorkloads: true},
+	}
 }
 
 type provider struct {
 	opts                 *Options
 	hosts, armRegistries map[string]bool
-	seenIMDS             atomic.Bool                        // Azure's IMDS has answered, so this machine is on Azure
-	recent               memo.Cache[resource, searchResult] // see recentToken
+	seenIMDS             atomic.Bool // Azure's IMDS has answered, so this machine is on Azure
+	searches             keychain.SharedRead[searchResult]
 }
 
 func (*provider) Name() string { return "acr" }
 
 func (p *provider) Match(req keychain.Request) (keychain.Scope, bool) {
 	host := regname.Host(req.Target.RegistryStr())
-	_, isAzures := cloudhost.ACR(host)
-	scope := keychain.Scope{Key: host, Shared: true, Need: keychain.Optional}
+	_, isLoginServer := cloudhost.ACR(host)
+	scope := keychain.Scope{Key: host, Shared: true, Need: keychain.Optional, Health: cloud.Health}
 	// Lookups that may not use an ARM token must not share a result with those that
 	// may. A workload could otherwise use, and refresh, a login that came from one.
-	if isAzures && !p.allowsARM(req) {
+	if isLoginServer && !p.allowsARM(req) {
 		scope.Key += " for workloads"
 	}
-	return scope, isAzures || p.hosts[host]
+	return scope, isLoginServer || p.hosts[host]
 }
 
 func (p *provider) Fetch(ctx context.Context, req keychain.Request) (keychain.Result, error) {
@@ -109,23 +110,26 @@ func (p *provider) credential(ctx context.Context, req keychain.Request) (keycha
 			return keychain.Credential{}, err
 		}
 	}
-	token, err := p.tokenFor(ctx, req, sources, p.recentToken)
+	token, err := p.tokenFor(ctx, req, sources, p.sharedSearch(req))
 	if err != nil {
 		return keychain.Credential{}, err
 	}
 	return exchange(ctx, p.opts.Transport, host, token)
 }
 
-// recentToken is search, with its result shared for a few seconds. Tenants choose
-// the hosts, so a burst of new ones must not run into the rate limit of IMDS or
-// Entra ID. The key is the resource, so that a token for ARM is never returned in
-// place of one for registries.
-func (p *provider) recentToken(ctx context.Context, sources []source, res resource) searchResult {
-	result, err := p.recent.Get(ctx, res,
-		func(r searchResult) bool { return time.Now().Before(r.until) },
-		func(searchResult) (searchResult, error) { return search(ctx, sources, res), nil })
-	if err != nil {
-		return searchResult{err: cloud.Foreign(err, "the Azure identity", err)}
+// sharedSearch returns a search whose result other fetches reuse for a few seconds.
+// Tenants choose the hosts, so a burst of new ones must not run into the rate limit
+// of IMDS or Entra ID. The key is the resource, so that a token for ARM is never
+// returned in place of one for registries.
+func (p *provider) sharedSearch(req keychain.Request) searchFunc {
+	return func(ctx context.Context, sources []source, res resource) searchResult {
+		reading, err := p.searches.Get(ctx, req, func(searchResult) (keychain.Reading[searchResult], error) {
+			result := search(ctx, sources, res)
+			return keychain.Reading[searchResult]{Value: result, Until: result.reusableUntil()}, nil
+		}, string(res))
+		if err != nil {
+			return searchResult{err: cloud.Foreign(ctx.Err(), "the Azure identity", err)}
+		}
+		return reading.Value
 	}
-	return result
 }

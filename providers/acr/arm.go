@@ -32,14 +32,13 @@ func armResource(host, home string) resource {
 // not trusted with it.
 func (p *provider) allowsARM(req keychain.Request) bool {
 	host := regname.Host(req.Target.RegistryStr())
-	_, isAzures := cloudhost.ACR(host)
-	return p.armRegistries[host] || (isAzures && req.Workload.IsZero())
+	_, isLoginServer := cloudhost.ACR(host)
+	return p.armRegistries[host] || (isLoginServer && req.Workload.IsZero())
 }
 
 // tokenFor returns the Entra token to send to the registry of req. That is one for
 // registries if any source gives one, and otherwise one for ARM where it is allowed.
-// find is search, or a cache around it.
-func (p *provider) tokenFor(ctx context.Context, req keychain.Request, sources []source, find func(context.Context, []source, resource) searchResult) (entraToken, error) {
+func (p *provider) tokenFor(ctx context.Context, req keychain.Request, sources []source, find searchFunc) (entraToken, error) {
 	narrow := find(ctx, sources, registryResource)
 	candidates := slices.DeleteFunc(slices.Clone(sources), func(s source) bool { return !slices.Contains(narrow.mayHaveARM, s.name) })
 	if narrow.err == nil || len(candidates) == 0 {

@@ -74,7 +74,7 @@ func (t tool) token(ctx context.Context, path string, res resource) (entraToken,
 		return entraToken{}, &miss{absent: &cloud.Absent{Note: t.name + " is not logged in", Slow: true}}
 	default:
 		ranToEnd := ctx.Err() == nil && !errors.Is(err, child.ErrCannotStart) && !errors.Is(err, child.ErrTooMuch)
-		return entraToken{}, &miss{failure: program.Failure(t.name, err, t.byHand), unavailable: true, mayHaveARM: ranToEnd}
+		return entraToken{}, &miss{failure: cloud.ProgramFailure(t.name, err, t.byHand), unavailable: true, mayHaveARM: ranToEnd}
 	}
 
 	var printed struct {
@@ -83,7 +83,7 @@ func (t tool) token(ctx context.Context, path string, res resource) (entraToken,
 		Token, ExpiresOn    string // azd
 	}
 	if textfile.JSON(out.Stdout, &printed) != nil || cmp.Or(printed.AccessToken, printed.Token) == "" {
-		return entraToken{}, &miss{failure: program.Failure(t.name, program.ErrBadOutput, t.byHand), unavailable: true}
+		return entraToken{}, &miss{failure: cloud.ProgramFailure(t.name, program.ErrBadOutput, t.byHand), unavailable: true}
 	}
 	token := entraToken{value: cmp.Or(printed.AccessToken, printed.Token), identity: t.name + "'s account", tenant: printed.Tenant, cloud: t.cloud}
 	token.expires, _ = time.Parse(time.RFC3339, printed.ExpiresOn) // without an expiry, the token is used once

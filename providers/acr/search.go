@@ -53,9 +53,19 @@ type miss struct {
 type searchResult struct {
 	token      entraToken
 	err        error
-	mayHaveARM []string  // the names of the sources whose miss had that set
-	until      time.Time // when other fetches stop reusing the result
+	mayHaveARM []string // the names of the sources whose miss had that set
 }
+
+// reusableUntil returns when other fetches stop using a result that has just been found.
+func (r searchResult) reusableUntil() time.Time {
+	if r.err != nil {
+		return time.Now().Add(failureSharedFor)
+	}
+	return time.Now().Add(min(time.Until(r.token.expires)/2, tokenSharedFor))
+}
+
+// A searchFunc is search, or a function that shares its results.
+type searchFunc func(context.Context, []source, resource) searchResult
 
 // search asks the sources in order, until one gives a token or refuses. Like
 // DefaultAzureCredential, it goes on past a source that is unavailable. Unlike it,
@@ -70,7 +80,7 @@ func search(ctx context.Context, sources []source, res resource) searchResult {
 	for _, s := range sources {
 		token, m := s.token(ctx, res)
 		if m == nil {
-			return searchResult{token: token, until: time.Now().Add(min(time.Until(token.expires)/2, tokenSharedFor))}
+			return searchResult{token: token}
 		}
 		if m.absent != nil {
 			notes, slow = append(notes, m.absent.Note), slow || m.absent.Slow
@@ -86,7 +96,7 @@ func search(ctx context.Context, sources []source, res resource) searchResult {
 			break
 		}
 	}
-	switch result.until = time.Now().Add(failureSharedFor); {
+	switch {
 	case failure != nil:
 		result.err = failure
 	case ifAlone != nil:

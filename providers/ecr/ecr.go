@@ -26,9 +26,9 @@ import (
 
 	"github.com/ctxchain/ctxchain/internal/child"
 	"github.com/ctxchain/ctxchain/internal/cloudhost"
-	"github.com/ctxchain/ctxchain/internal/memo"
 	"github.com/ctxchain/ctxchain/internal/regname"
 	"github.com/ctxchain/ctxchain/keychain"
+	"github.com/ctxchain/ctxchain/providers/internal/cause"
 	"github.com/ctxchain/ctxchain/providers/internal/cloud"
 )
 
@@ -60,7 +60,10 @@ type Options struct {
 func New(opts Options) keychain.Provider { return newProvider(opts) }
 
 func newProvider(opts Options) *provider {
-	p := &provider{opts: &opts, hosts: map[string]cloudhost.ECRHost{}, terminal: child.NewTerminal(opts.Terminal)}
+	p := &provider{
+		opts: &opts, hosts: map[string]cloudhost.ECRHost{}, terminal: child.NewTerminal(opts.Terminal),
+		sessions: keychain.SharedRead[session]{AcrossWorkloads: true},
+	}
 	for host, region := range opts.Hosts {
 		p.hosts[regname.Host(host)] = cloudhost.ECRHost{Partition: cloudhost.AWSPartition(region), Region: region}
 	}
@@ -73,7 +76,7 @@ type provider struct {
 	privateOnly bool            // ECR Public is not served
 	terminal    *child.Terminal // nil unless Options.Terminal is set
 	seenIMDS    atomic.Bool     // IMDS has answered, so this is an EC2 instance
-	sessions    memo.Cache[sessionKey, session]
+	sessions    keychain.SharedRead[session]
 }
 
 func (*provider) Name() string { return "ecr" }
@@ -87,35 +90,42 @@ func (p *provider) registry(req keychain.Request) (cloudhost.ECRHost, bool) {
 }
 
 func (p *provider) Match(req keychain.Request) (keychain.Scope, bool) {
-	switch registry, ok := p.registry(req); {
-	case !ok:
-		return keychain.Scope{}, false
+	registry, ok := p.registry(req)
+	scope := keychain.Scope{Key: registry.Region, Shared: true, Need: keychain.Required, Health: cloud.Health}
+	switch {
 	case registry.Public:
-		return keychain.Scope{Key: "public", Shared: true, Need: keychain.Optional}, !p.privateOnly
+		scope.Key, scope.Need, ok = "public", keychain.Optional, !p.privateOnly
 	case registry.FIPS:
-		return keychain.Scope{Key: registry.Region + " FIPS", Shared: true, Need: keychain.Required}, true
-	default:
-		return keychain.Scope{Key: registry.Region, Shared: true, Need: keychain.Required}, true
+		scope.Key += " FIPS"
 	}
+	return scope, ok
 }
 
 func (p *provider) Fetch(ctx context.Context, req keychain.Request) (keychain.Result, error) {
-	credential, err := p.credential(ctx, req, func(f *fetch) (session, error) { return f.ownSession(ctx, req.Refused) })
-	// ECR Public works without a login, and few identities are allowed one. So it is
-	// not a failure if this identity cannot have one.
-	registry, _ := p.registry(req)
-	if e, ok := errors.AsType[*keychain.Error](err); ok && registry.Public {
-		if e.Reason == keychain.PartitionMismatch || (e.Reason == keychain.ProviderDenied && e.TargetCaused) {
-			err = &cloud.Absent{Note: e.Message, Slow: true}
-		}
+	credential, err := p.credential(ctx, req, func(f *fetch) (session, error) { return f.ownSession(ctx) })
+	failure, failed := errors.AsType[*keychain.Error](err)
+	switch registry, _ := p.registry(req); {
+	case !failed:
+	case registry.Public && hasNoPublicLogin(failure):
+		err = &cloud.Absent{Note: failure.Message, Slow: true}
+	case registry.Partition != "aws":
+		// From this partition, a fetch for ECR Public is empty without trying the identity.
+		// The chain must not take that for the end of this failure.
+		err = cause.ForThisScope(failure)
 	}
 	return cloud.Result(credential, err)
+}
+
+// hasNoPublicLogin reports whether a failure only shows that the identity cannot log
+// in to ECR Public. Few identities may, and that registry works without a login.
+func hasNoPublicLogin(failure *keychain.Error) bool {
+	return failure.Reason == keychain.PartitionMismatch || (failure.Reason == keychain.ProviderDenied && failure.TargetCaused)
 }
 
 // credential gets the registry's token, in two steps: open gets the identity's
 // keys, and then ECR in the registry's region is called with them.
 func (p *provider) credential(ctx context.Context, req keychain.Request, open func(*fetch) (session, error)) (keychain.Credential, error) {
-	f := &fetch{provider: p, api: cloud.NewAPI(p.opts.Transport)}
+	f := &fetch{provider: p, req: req, api: cloud.NewAPI(p.opts.Transport)}
 	defer f.api.Close()
 	f.target, _ = p.registry(req)
 	if err := f.load(ctx); err != nil {

@@ -29,22 +29,32 @@ type apiCall struct {
 func (f *fetch) failure(call apiCall, failed *cloud.Failed, denied string) *keychain.Error {
 	name := string(call.service) + " in " + call.region
 	e := cloud.Advise(f.api.Failure(failed, name, call.identity), denied)
+	badKeys := false // every region would refuse them
 	switch code, message := failed.Problem(); {
 	case failed.Unsent():
 		e = cloud.Invalid(name+" cannot be called: "+f.api.Quote(failed.Err.Error()), "check the AWS region, endpoint, FIPS and dual-stack settings")
 	case isUnknownKeys(failed):
 		e.Hint = "check that the keys exist, and that their account is of this partition and has this region enabled"
 	case code == "ExpiredToken", code == "ExpiredTokenException":
-		e.Hint = "renew the keys or the token file, and check this machine's clock"
+		e.Hint, badKeys = "renew the keys or the token file, and check this machine's clock", true
 	case code == "InvalidSignatureException", code == "SignatureDoesNotMatch":
-		e.Hint = "check the secret access key, and this machine's clock"
+		e.Hint, badKeys = "check the secret access key, and this machine's clock", true
 	case code == "IDPCommunicationError", code == "InvalidIdentityToken" && strings.Contains(message, "retrieve verification key"):
 		e.Reason, e.Hint = keychain.ProviderUnavailable, "check that AWS can reach this cluster's OIDC issuer"
 	case code == "InvalidIdentityToken":
 		e.Hint = "check that the role's account has an IAM OIDC provider for this cluster, with the token's audience"
 	}
-	e.TargetCaused = f.targetCaused(call, failed, e.Reason)
+	if !badKeys || call.service == serviceECRPublic {
+		e.TargetCaused, e.ScopeSpecific = f.targetCaused(call, failed, e.Reason), f.regional(call, e.Reason)
+	}
 	return e
+}
+
+// regional reports whether a failure may leave other regions' registries working.
+// Each region has its own ECR. All of them use the home region's STS if there is one,
+// and a role that refuses us does so in every region.
+func (f *fetch) regional(call apiCall, reason keychain.Reason) bool {
+	return call.service != serviceSTS || (call.region != f.config.Region && reason != keychain.ProviderDenied)
 }
 
 // targetCaused reports whether a failure is due to the registry that was asked for,

@@ -24,10 +24,7 @@ type identity struct {
 	partition string
 	// usesSTS means that get calls STS, in the region that stsRegion returns.
 	usesSTS bool
-	// exclusive means that get must not run twice at once, since it prompts the user
-	// or uses up a refresh token.
-	exclusive bool
-	// prompts means that get may ask the user for something.
+	// prompts means that get itself may ask the user for something.
 	prompts bool
 	get     func(context.Context) (aws.Credentials, error)
 }

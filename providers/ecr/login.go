@@ -79,7 +79,7 @@ func (f *fetch) consoleLogin(profile string, p *config.SharedConfig) identity {
 
 // fromLogin returns the identity with this name and partition that gets its keys from login.
 func (f *fetch) fromLogin(name, partition string, login savedLogin) identity {
-	return identity{name: name, partition: partition, exclusive: true, get: func(ctx context.Context) (aws.Credentials, error) {
+	return identity{name: name, partition: partition, get: func(ctx context.Context) (aws.Credentials, error) {
 		hint := "run " + login.command
 		unusable := func(problem string) (aws.Credentials, error) {
 			return aws.Credentials{}, &keychain.Error{Reason: keychain.ProviderDenied, Message: login.name + " " + problem, Hint: hint}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/ctxchain/ctxchain/internal/child"
 	"github.com/ctxchain/ctxchain/internal/textfile"
+	"github.com/ctxchain/ctxchain/providers/internal/cloud"
 	"github.com/ctxchain/ctxchain/providers/internal/program"
 )
 
@@ -20,8 +21,7 @@ import (
 // output in errors.
 func (f *fetch) process(profile, line string) identity {
 	name := "the credential_process of " + profile
-	prompts := f.terminal != nil
-	return identity{name: name, exclusive: prompts, prompts: prompts, get: func(ctx context.Context) (aws.Credentials, error) {
+	return identity{name: name, prompts: f.terminal != nil, get: func(ctx context.Context) (aws.Credentials, error) {
 		command := child.Shell(line)
 		command.Terminal = f.terminal
 		out, err := command.Run(ctx)
@@ -30,7 +30,7 @@ func (f *fetch) process(profile, line string) identity {
 			err = program.ErrBadOutput
 		}
 		if err != nil {
-			return aws.Credentials{}, program.Failure(name, err, "that command")
+			return aws.Credentials{}, cloud.ProgramFailure(name, err, "that command")
 		}
 		return keys, nil
 	}}

@@ -67,11 +67,10 @@ func (f *fetch) assumed(base identity, r role) identity {
 		name:      "role " + scrub.Line(r.arn) + " assumed with " + base.name,
 		partition: partitionOfARN(r.arn),
 		usesSTS:   true,
-		exclusive: base.exclusive || r.mfaSerial != "",
-		prompts:   base.prompts || r.mfaSerial != "",
+		prompts:   r.mfaSerial != "",
 	}
 	id.get = func(ctx context.Context) (aws.Credentials, error) {
-		s, err := f.open(ctx, base)
+		s, err := f.sharedSession(ctx, base)
 		if absent, ok := errors.AsType[*cloud.Absent](err); ok {
 			err = cloud.Invalid("there is no identity to assume "+scrub.Line(r.arn)+" with: "+absent.Note, "give this process an AWS identity")
 		}

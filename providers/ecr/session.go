@@ -7,6 +7,7 @@ import (
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 
+	"github.com/ctxchain/ctxchain/keychain"
 	"github.com/ctxchain/ctxchain/providers/internal/cloud"
 )
 
@@ -23,14 +24,6 @@ type session struct {
 	keys aws.Credentials
 	// home is the home region, which IMDS may have told along with the keys.
 	home string
-	// until is when other fetches stop reusing the session.
-	until time.Time
-}
-
-// A sessionKey is equal for the fetches that may share a session.
-type sessionKey struct {
-	identity  string
-	stsRegion string
 }
 
 // open gets the identity's keys, unless it is known that they would be for another
@@ -44,43 +37,57 @@ func (f *fetch) open(ctx context.Context, id identity) (session, error) {
 		return session{}, err
 	}
 	id.get = nil
-	s := session{id: id, keys: keys, home: f.config.Region, until: time.Now().Add(sharedFor)}
-	if lasting := keys.Expires.Add(-expiryMargin); id.prompts && lasting.After(s.until) {
-		s.until = lasting // the user is not asked again for each region
-	}
-	return s, nil
+	return session{id: id, keys: keys, home: f.config.Region}, nil
 }
 
-// ownSession returns the process's own keys. Tenants choose the regions, so a burst
-// of new ones shares one request to STS or IMDS, and stays within their rate limits.
-//
-// Its failures are the identity's and concern every region, unless they are
-// PartitionMismatch or have TargetCaused set.
-func (f *fetch) ownSession(ctx context.Context, refused bool) (session, error) {
+// ownSession returns the process's own keys.
+func (f *fetch) ownSession(ctx context.Context) (session, error) {
 	id, err := f.ownIdentity()
 	if err != nil {
 		return session{}, err
 	}
-	if e := f.mismatch(id.name, id.partition); e != nil {
-		return session{}, e // before the cache, so that no fetch for another partition shares it
-	}
-	key := sessionKey{identity: id.name}
-	if id.usesSTS && !id.exclusive {
-		key.stsRegion = f.stsRegion() // one region's STS may fail where another's works
-	}
-	// When the registry has refused a token, get new keys too, unless that would prompt.
-	usable := func(s session) bool { return (!refused || id.prompts) && time.Now().Before(s.until) }
-
-	s, err := f.sessions.Get(ctx, key, usable, func(session) (session, error) { return f.open(ctx, id) })
-
+	s, err := f.sharedSession(ctx, id)
 	if _, absent := errors.AsType[*cloud.Absent](err); absent && f.badFile != nil {
 		return session{}, f.badFile
 	}
-	if errors.Is(err, context.DeadlineExceeded) || errors.Is(err, context.Canceled) {
-		return session{}, cloud.Foreign(err, id.name, err)
-	}
-	if err == nil {
-		f.config.Region = s.home
-	}
 	return s, err
+}
+
+// sharedSession is open for an identity of the process itself, with the outcome
+// shared between regions. Tenants choose the regions, so a burst of new ones must
+// stay within the rate limits of STS and IMDS. Sharing also keeps two fetches from
+// prompting at once, or from spending the same refresh token.
+func (f *fetch) sharedSession(ctx context.Context, id identity) (session, error) {
+	if e := f.mismatch(id.name, id.partition); e != nil {
+		return session{}, e // this failure must not reach the fetches for other partitions
+	}
+	req, key := f.req, id.name
+	switch {
+	case id.prompts:
+		req.Refused = false // a registry's refusal is no reason to ask the user again
+	case id.usesSTS:
+		key += " in " + f.stsRegion() // one region's STS may fail where another's works
+	}
+	reading, err := f.sessions.Get(ctx, req, func(session) (keychain.Reading[session], error) {
+		s, err := f.open(ctx, id)
+		return keychain.Reading[session]{Value: s, Until: s.reusableUntil()}, err
+	}, key)
+	if _, absent := errors.AsType[*cloud.Absent](err); absent {
+		return session{}, err
+	}
+	if err != nil {
+		return session{}, cloud.Foreign(ctx.Err(), id.name, err)
+	}
+	f.config.Region = reading.Value.home
+	return reading.Value, nil
+}
+
+// reusableUntil returns when other fetches stop using a session that has just been
+// opened. Keys that the user was asked for are kept for nearly all their life.
+func (s session) reusableUntil() time.Time {
+	soon := time.Now().Add(sharedFor)
+	if late := s.keys.Expires.Add(-expiryMargin); s.id.prompts && late.After(soon) {
+		return late
+	}
+	return soon
 }

@@ -19,6 +19,7 @@ import (
 	"github.com/ctxchain/ctxchain/internal/netfault"
 	"github.com/ctxchain/ctxchain/internal/scrub"
 	"github.com/ctxchain/ctxchain/internal/textfile"
+	"github.com/ctxchain/ctxchain/keychain"
 	"github.com/ctxchain/ctxchain/providers/internal/cloud"
 )
 
@@ -29,6 +30,7 @@ import (
 // that is never answered blocks all later ones.
 type fetch struct {
 	*provider
+	req    keychain.Request
 	target cloudhost.ECRHost
 	api    *cloud.Client
 

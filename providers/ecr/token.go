@@ -18,8 +18,6 @@ import (
 
 // token calls GetAuthorizationToken. It uses keys that have been fetched already,
 // so that a retry of this call does not fetch them again.
-//
-// Its failures come from one region's API, and say nothing about other regions.
 func (f *fetch) token(ctx context.Context, s session) (keychain.Credential, error) {
 	if e := f.checkKeys(s.id, s.keys); e != nil {
 		return keychain.Credential{}, e

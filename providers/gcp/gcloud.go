@@ -10,6 +10,7 @@ import (
 	"github.com/ctxchain/ctxchain/internal/child"
 	"github.com/ctxchain/ctxchain/internal/textfile"
 	"github.com/ctxchain/ctxchain/keychain"
+	"github.com/ctxchain/ctxchain/providers/internal/cloud"
 	"github.com/ctxchain/ctxchain/providers/internal/program"
 )
 
@@ -38,7 +39,7 @@ func fromGcloud(ctx context.Context) (keychain.Credential, error) {
 	case bytes.Contains(out.Stderr, []byte("invalid_grant")), bytes.Contains(out.Stderr, []byte("Reauthentication")):
 		return keychain.Credential{}, &keychain.Error{Reason: keychain.ProviderDenied, Message: "gcloud's login has lapsed", Hint: "run gcloud auth login"}
 	default:
-		return keychain.Credential{}, program.Failure("gcloud", err, byHand)
+		return keychain.Credential{}, cloud.ProgramFailure("gcloud", err, byHand)
 	}
 	var answer struct {
 		Credential struct {
@@ -47,7 +48,7 @@ func fromGcloud(ctx context.Context) (keychain.Credential, error) {
 		}
 	}
 	if textfile.JSON(out.Stdout, &answer) != nil || answer.Credential.AccessToken == "" {
-		return keychain.Credential{}, program.Failure("gcloud", program.ErrBadOutput, byHand)
+		return keychain.Credential{}, cloud.ProgramFailure("gcloud", program.ErrBadOutput, byHand)
 	}
 	return login("gcloud's account", answer.Credential.AccessToken, answer.Credential.Expiry), nil
 }

@@ -65,7 +65,7 @@ type provider struct {
 func (*provider) Name() string { return "gcp" }
 
 func (p *provider) Match(req keychain.Request) (keychain.Scope, bool) {
-	scope := keychain.Scope{Shared: true, Need: keychain.Optional}
+	scope := keychain.Scope{Shared: true, Need: keychain.Optional, Health: cloud.Health}
 	host := regname.Host(req.Target.RegistryStr())
 	if cloudhost.Google(host) {
 		return scope, true
@@ -74,7 +74,6 @@ func (p *provider) Match(req keychain.Request) (keychain.Scope, bool) {
 	return scope, p.hosts[host]
 }
 
-// Fetch's failures are all the identity's, except PartitionMismatch.
 func (p *provider) Fetch(ctx context.Context, req keychain.Request) (keychain.Result, error) {
 	host := regname.Host(req.Target.RegistryStr())
 	if p.opts.Token != nil {

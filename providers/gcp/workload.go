@@ -6,11 +6,11 @@ import (
 	"fmt"
 	"net/http"
 	"strings"
+	"time"
 
 	"golang.org/x/oauth2"
 	"golang.org/x/oauth2/google/externalaccount"
 
-	"github.com/ctxchain/ctxchain/internal/memo"
 	"github.com/ctxchain/ctxchain/keychain"
 	"github.com/ctxchain/ctxchain/providers/cluster"
 	"github.com/ctxchain/ctxchain/providers/internal/cloud"
@@ -24,6 +24,9 @@ const (
 
 	federationHint = "check that the workload identity pool trusts this subject and audience, and that the subject has roles/iam.workloadIdentityUser on any service account that it impersonates"
 	providerForm   = "projects/NUMBER/locations/global/workloadIdentityPools/POOL/providers/ID"
+
+	// clusterNameFor is how long the GKE cluster's name is reused. It never changes.
+	clusterNameFor = 24 * time.Hour
 )
 
 var (
@@ -60,14 +63,14 @@ type WorkloadIdentityOptions struct {
 //   - iam.gke.io/enable-wi-image-pull: "true", to pull as the ServiceAccount itself;
 //   - gcp.auth.fluxcd.io/workload-identity-provider: a federation provider.
 func NewWorkloadIdentity(opts WorkloadIdentityOptions) keychain.Provider {
-	w := &workloads{opts: opts, metadata: newMetadataServer(opts.MetadataTransport)}
+	w := &workloads{opts: opts, metadata: newMetadataServer(opts.MetadataTransport), gke: keychain.SharedRead[string]{AcrossWorkloads: true}}
 	return &kube.IdentityProvider{Own: New(Options{Hosts: opts.Hosts}), Cluster: opts.Cluster, Parse: w.parse}
 }
 
 type workloads struct {
 	opts     WorkloadIdentityOptions
 	metadata *metadataServer
-	gke      memo.Cache[struct{}, string] // the cluster's full name
+	gke      keychain.SharedRead[string] // the cluster's full name
 }
 
 func (w *workloads) parse(_ keychain.Request, a kube.Annotations) (*kube.Identity, error) {
@@ -147,7 +150,7 @@ func (t subjectToken) SubjectToken(context.Context, externalaccount.SupplierOpti
 	return string(t), nil
 }
 
-// gkeCluster returns the cluster's full name, which never changes.
+// gkeCluster returns the cluster's full name.
 func (w *workloads) gkeCluster(ctx context.Context) (string, error) {
 	if given := w.opts.GKECluster; given != "" {
 		if !clusterPattern(given) {
@@ -155,7 +158,15 @@ func (w *workloads) gkeCluster(ctx context.Context) (string, error) {
 		}
 		return given, nil
 	}
-	return w.gke.Get(ctx, struct{}{}, func(string) bool { return true }, func(string) (string, error) { return w.readGKECluster(ctx) })
+	// The request is left empty, since a registry's refusal says nothing about the name.
+	reading, err := w.gke.Get(ctx, keychain.Request{}, func(string) (keychain.Reading[string], error) {
+		name, err := w.readGKECluster(ctx)
+		return keychain.Reading[string]{Value: name, Until: time.Now().Add(clusterNameFor)}, err
+	})
+	if err != nil {
+		return "", cloud.Foreign(ctx.Err(), metadataName, err)
+	}
+	return reading.Value, nil
 }
 
 // readGKECluster asks the metadata server for the cluster's full name.

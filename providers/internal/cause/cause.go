@@ -1,4 +1,4 @@
-// Package cause chooses among the failures of a provider that reads several sources.
+// Package cause chooses among the failures of a provider, and says how much they cover.
 package cause
 
 import "github.com/ctxchain/ctxchain/keychain"
@@ -10,4 +10,11 @@ func MoreTelling(first, second *keychain.Error) *keychain.Error {
 		return second
 	}
 	return first
+}
+
+// ForThisScope returns a copy of e, which other fetches may share, with ScopeSpecific set.
+func ForThisScope(e *keychain.Error) *keychain.Error {
+	own := *e
+	own.ScopeSpecific = true
+	return &own
 }

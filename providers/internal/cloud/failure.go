@@ -9,6 +9,7 @@ import (
 	"github.com/ctxchain/ctxchain/internal/netfault"
 	"github.com/ctxchain/ctxchain/internal/scrub"
 	"github.com/ctxchain/ctxchain/keychain"
+	"github.com/ctxchain/ctxchain/providers/internal/program"
 )
 
 // Failure explains why a call to service gave no token for identity. It never
@@ -72,6 +73,14 @@ func Advise(e *keychain.Error, hint string) *keychain.Error {
 // Invalid returns an InvalidConfig failure.
 func Invalid(message, hint string) *keychain.Error {
 	return &keychain.Error{Reason: keychain.InvalidConfig, Message: message, Hint: hint}
+}
+
+// ProgramFailure is program.Failure for a program that gives the identity. It is not
+// told which registry is wanted, so its failure concerns them all.
+func ProgramFailure(name string, err error, byHand string) *keychain.Error {
+	e := program.Failure(name, err, byHand)
+	e.ScopeSpecific = false
+	return e
 }
 
 // Foreign explains an error from code that did not run through Call, such as a

@@ -7,6 +7,10 @@ import (
 	"github.com/ctxchain/ctxchain/keychain"
 )
 
+// Health is the Scope.Health of every cloud's scopes. All the regions and hosts of a
+// provider depend on one identity, so they share one row in Status.
+const Health = "identity"
+
 // How long the chain remembers that there is no identity. A pod's metadata server
 // may refuse connections for its first seconds, so the time is short unless finding
 // out was slow.

@@ -2,6 +2,7 @@ package kube
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"regexp"
 	"sync"
@@ -9,6 +10,7 @@ import (
 	"github.com/ctxchain/ctxchain/internal/scrub"
 	"github.com/ctxchain/ctxchain/keychain"
 	"github.com/ctxchain/ctxchain/providers/cluster"
+	"github.com/ctxchain/ctxchain/providers/internal/cause"
 )
 
 // An Identity is the cloud identity that a ServiceAccount's annotations name.
@@ -41,7 +43,7 @@ func (p *IdentityProvider) Match(req keychain.Request) (keychain.Scope, bool) {
 		return keychain.Scope{}, false
 	}
 	scope, ok := p.Own.Match(req)
-	return keychain.Scope{Key: scope.Key, Need: keychain.Required}, ok
+	return keychain.Scope{Key: scope.Key, Need: keychain.Required, Health: scope.Health}, ok
 }
 
 // Fetch reads the ServiceAccount, and exchanges a token only if that has changed.
@@ -62,6 +64,11 @@ func (p *IdentityProvider) Fetch(ctx context.Context, req keychain.Request) (key
 		token, err := Token(ctx, p.Cluster, account, audience)
 		return token.Value, err
 	})
+	if failure, ok := errors.AsType[*keychain.Error](err); ok {
+		// Another scope may succeed just by confirming its cached credential. That does
+		// not show that an exchange would work.
+		err = cause.ForThisScope(failure)
+	}
 	if err != nil {
 		return keychain.Result{}, err
 	}

@@ -14,6 +14,7 @@ import (
 	"net/http"
 	"net/http/httptrace"
 	"strings"
+	"sync/atomic"
 	"syscall"
 	"testing"
 	"testing/synctest"
@@ -35,6 +36,8 @@ const Forever = 24 * time.Hour
 type Fault struct {
 	// Match selects the requests whose "METHOD URL" contains it.
 	Match string
+	// After is how many of them pass before the first is affected.
+	After int
 	// Times is how many of them are affected. Zero means all.
 	Times int
 	Delay time.Duration
@@ -73,26 +76,36 @@ func (o Outcome) Source() string {
 	return o.Credentials[0].Source
 }
 
-// Fetch calls Fetch on the provider that newProvider makes, whose transport leads
-// through the fault to the network. It fails the test if a goroutine is left.
-func Fetch(t *testing.T, n *keychaintest.Network, fault Fault, newProvider func(http.RoundTripper) keychain.Provider, req keychain.Request) (o Outcome) {
+// Run calls use on the simulated clock, with a transport that leads through the fault
+// to the network. It returns how many requests the fault's Match selected, and fails
+// the test if a goroutine is left.
+func Run(t *testing.T, n *keychaintest.Network, fault Fault, use func(*testing.T, http.RoundTripper)) int {
 	t.Helper()
+	var matched atomic.Int64
 	synctest.Test(t, func(t *testing.T) {
 		network := n.Transport().Clone()
-		defer network.CloseIdleConnections()
-		provider := newProvider(netfault.RoundTripFunc(func(req *http.Request) (*http.Response, error) {
+		network.DisableKeepAlives = true // an open connection would stop the clock
+		use(t, netfault.RoundTripFunc(func(req *http.Request) (*http.Response, error) {
 			if !strings.Contains(req.Method+" "+req.URL.String(), fault.Match) {
 				return network.RoundTrip(req)
 			}
-			if o.Matched++; fault.Times > 0 && o.Matched > fault.Times {
+			if nth := int(matched.Add(1)); nth <= fault.After || (fault.Times > 0 && nth > fault.After+fault.Times) {
 				return network.RoundTrip(req)
 			}
 			return fault.apply(req, network)
 		}))
+	})
+	return int(matched.Load())
+}
+
+// Fetch is Run for one call of Fetch, on the provider that newProvider makes.
+func Fetch(t *testing.T, n *keychaintest.Network, fault Fault, newProvider func(http.RoundTripper) keychain.Provider, req keychain.Request) (o Outcome) {
+	t.Helper()
+	o.Matched = Run(t, n, fault, func(t *testing.T, transport http.RoundTripper) {
 		ctx, cancel := context.WithTimeout(t.Context(), Timeout)
 		defer cancel()
 		began := time.Now()
-		o.Result, o.Err = provider.Fetch(ctx, req)
+		o.Result, o.Err = newProvider(transport).Fetch(ctx, req)
 		o.Took = time.Since(began)
 	})
 	return o
@@ -100,7 +113,9 @@ func Fetch(t *testing.T, n *keychaintest.Network, fault Fault, newProvider func(
 
 func (f Fault) apply(req *http.Request, network http.RoundTripper) (*http.Response, error) {
 	if f.Drop {
-		httptrace.ContextClientTrace(req.Context()).GetConn(req.URL.Host)
+		if trace := httptrace.ContextClientTrace(req.Context()); trace != nil {
+			trace.GetConn(req.URL.Host)
+		}
 		f.Delay = Forever
 	}
 	select {
@@ -118,5 +133,5 @@ func (f Fault) apply(req *http.Request, network http.RoundTripper) (*http.Respon
 	if header == nil {
 		header = http.Header{}
 	}
-	return &http.Response{StatusCode: f.Status, Header: header, Body: io.NopCloser(strings.NewReader(f.Body))}, nil
+	return &http.Response{StatusCode: f.Status, Request: req, Header: header, Body: io.NopCloser(strings.NewReader(f.Body))}, nil
 }
