@@ -4,6 +4,7 @@ package providers_test
 
 import (
 	"context"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -108,6 +109,22 @@ func TestFailedExchangeIsTheWorkloadsOwn(t *testing.T) {
 			rig.Equal(t, "the workload is degraded", chain.For(in(namespace)).Status().Degraded(), true)
 		}
 		rig.Equal(t, "the controller is degraded", chain.Status().Degraded(), false)
+	})
+}
+
+func TestWorkloadsBrokenIdentityIsOneRow(t *testing.T) {
+	others := map[string]string{ecrHost: "111122223333.dkr.ecr.eu-north-1.amazonaws.com", gcpHost: "asia-docker.pkg.dev", acrHost: "other.azurecr.io"}
+	eachCloud(t, func(t *testing.T, c *clouds, host string) {
+		_, stolen := c.identify(host, "victim")
+		c.cluster.Annotate("thief/default", stolen...)
+		view := rig.Chain(t, keychain.Options{IsolateWorkloads: true}, c.tenantProviders()...).For(in("thief"))
+		for _, registry := range []string{host, others[host]} {
+			_, err := view.Resolve(rig.Repo(registry + "/project/app"))
+			// Another scope's recheck makes no exchange, so it must not end this failure.
+			rig.Equal(t, "it is the scope's own", rig.Error(t, err, keychain.ProviderDenied).ScopeSpecific, true)
+		}
+		degraded := slices.DeleteFunc(view.Status().Rows, func(r keychain.Row) bool { return r.State != keychain.StateDegraded })
+		rig.Equal(t, "degraded rows", len(degraded), 1)
 	})
 }
 

@@ -129,6 +129,24 @@ func TestTokenEndpointChecksThePasswordGrant(t *testing.T) {
 	}
 }
 
+func TestPrincipal(t *testing.T) {
+	const arn = "arn:aws:iam::111122223333:user/dev"
+	n := keychaintest.NewNetwork()
+	defer n.Close()
+	aws, google, azure := n.AWS(), n.Google(), n.Azure()
+	keyID, _ := aws.Keys(arn)
+	googles, azures := google.AccessToken("dev@example.test"), azure.AccessToken("app", "https://containerregistry.azure.net")
+	google.RevokeTokens()
+	for i, tt := range []struct{ got, want string }{
+		{aws.Principal(keyID), arn}, {google.Principal(googles), "dev@example.test"}, {azure.Principal(azures), "app"},
+		{aws.Principal(googles), ""}, {google.Principal(azures), ""}, {azure.Principal(googles), ""}, {aws.Principal(""), ""},
+	} {
+		if tt.got != tt.want {
+			t.Errorf("case %d: Principal = %q, want %q", i, tt.got, tt.want)
+		}
+	}
+}
+
 func TestCloseRestoresTheEnvironment(t *testing.T) {
 	t.Setenv("AWS_PROFILE", "mine")
 	before := os.Environ()

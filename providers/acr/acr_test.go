@@ -154,17 +154,11 @@ func TestFailures(t *testing.T) {
 		reason keychain.Reason
 		setUp  func(*pod)
 	}{
-		"hint: set AZURE_CLIENT_ID":   {keychain.InvalidConfig, func(*pod) {}},
-		"Identity not found":          {keychain.ProviderDenied, func(p *pod) { p.Setenv("AZURE_CLIENT_ID", "stranger") }},
-		"IMDS, asked for the managed": {keychain.ProviderThrottled, func(p *pod) { p.IMDS.SetFault(keychaintest.Fault{Status: 429}) }},
-		"answered 410":                {keychain.ProviderUnavailable, func(p *pod) { p.IMDS.SetFault(keychaintest.Fault{Status: 410}) }},
+		"hint: set AZURE_CLIENT_ID": {keychain.InvalidConfig, func(*pod) {}},
+		"Identity not found":        {keychain.ProviderDenied, func(p *pod) { p.Setenv("AZURE_CLIENT_ID", "stranger") }},
 		"AADSTS7000215: Invalid client secret provided. Timestamp: [time]; hint: the client secret is wrong": {keychain.ProviderDenied, func(p *pod) { p.asApp("AZURE_CLIENT_SECRET", secret) }},
 		"add a federated credential": {keychain.ProviderDenied, func(p *pod) {
 			p.asApp("AZURE_FEDERATED_TOKEN_FILE", p.WriteFile("jwt", []byte(keychaintest.ServiceAccountToken("a", "b", "c"))))
-		}},
-		"Entra ID, asked for the secret of client app, answered 500": {keychain.ProviderUnavailable, func(p *pod) {
-			p.asApp("AZURE_CLIENT_SECRET", secret)
-			p.Entra.SetFault(keychaintest.Fault{Status: 500})
 		}},
 		"TryAutoDetect": {keychain.InvalidConfig, func(p *pod) {
 			p.asApp("AZURE_CLIENT_SECRET", secret)

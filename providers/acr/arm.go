@@ -49,6 +49,7 @@ func (p *provider) tokenFor(ctx context.Context, req keychain.Request, sources [
 	broad := find(ctx, candidates, armResource(regname.Host(req.Target.RegistryStr()), candidates[0].cloud))
 	switch {
 	case broad.err == nil && p.allowsARM(req):
+		broad.token.forARM = true
 		return broad.token, nil
 	case broad.err == nil:
 		return entraToken{}, &keychain.Error{

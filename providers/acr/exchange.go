@@ -66,7 +66,11 @@ func exchange(ctx context.Context, transport http.RoundTripper, host string, tok
 	if failed != nil {
 		failure := registry.Failure(failed, "the registry's token exchange", token.identity)
 		failure.TargetCaused = true
-		return keychain.Credential{}, cloud.Advise(failure, "check that the registry is in the identity's tenant, that the identity has AcrPull on it, and its firewall")
+		hint := "check that the registry is in the identity's tenant, that the identity has AcrPull on it, and its firewall"
+		if token.forARM {
+			hint += "; the identity has only a token for Azure Resource Manager, which the registry's authentication-as-arm setting must allow"
+		}
+		return keychain.Credential{}, cloud.Advise(failure, hint)
 	}
 	return keychain.Credential{
 		Config:  &authn.AuthConfig{Username: refreshTokenUser, Password: refreshToken},

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/http"
 	"os"
 	"strings"
 
@@ -14,7 +15,6 @@ import (
 	"github.com/ctxchain/ctxchain/internal/cloudhost"
 	"github.com/ctxchain/ctxchain/internal/scrub"
 	"github.com/ctxchain/ctxchain/internal/textfile"
-	"github.com/ctxchain/ctxchain/keychain"
 	"github.com/ctxchain/ctxchain/providers/internal/cloud"
 )
 
@@ -52,7 +52,8 @@ func credentialMiss(ctx context.Context, service, name string, err error) *miss 
 	if refusal, ok := errors.AsType[*azidentity.AuthenticationFailedError](err); ok && refusal.RawResponse != nil {
 		body, _ := runtime.Payload(refusal.RawResponse) // without it there is still the status
 		failure := cloud.Rejected(service, name, refusal.RawResponse.StatusCode, body)
-		return &miss{failure: failure, mayHaveARM: failure.Reason == keychain.ProviderDenied}
+		// A resource is refused with 400. A 401 is about the identity itself.
+		return &miss{failure: failure, mayHaveARM: refusal.RawResponse.StatusCode == http.StatusBadRequest}
 	}
 	// A credential that runs az reports a refusal as text too.
 	return &miss{failure: cloud.Foreign(ctx.Err(), name, err), mayHaveARM: ctx.Err() == nil && strings.Contains(err.Error(), "AADSTS")}

@@ -25,6 +25,7 @@ type entraToken struct {
 	identity string
 	tenant   string // "" if it is not known
 	cloud    string // "" if it is not known
+	forARM   bool   // its audience is Azure Resource Manager
 }
 
 // A source is one way to get an Entra token.

@@ -70,6 +70,14 @@ func (l *laptop) ssoLogin(expires time.Time) {
 	}), "portal.sso.eu-west-1.amazonaws.com")
 }
 
+// needMFA makes the default profile a role that needs the MFA code 123456.
+func (l *laptop) needMFA() {
+	const device = "arn:aws:iam::111122223333:mfa/dev"
+	l.aws.RequireMFA(assumedRole, device, "123456")
+	l.WriteFile(".aws/credentials", []byte(l.keysFile("base")))
+	l.config("[default]\nsource_profile = base\nrole_arn = %s\nmfa_serial = %s\n", assumedRole, device)
+}
+
 func filesAtHome(t *testing.T) (files []string) {
 	rig.NoError(t, filepath.WalkDir(os.Getenv("HOME"), func(path string, _ fs.DirEntry, err error) error {
 		data, _ := os.ReadFile(path)
@@ -146,14 +154,15 @@ func TestBrokenIdentities(t *testing.T) {
 		}},
 		`profile "typo" is in neither`: {keychain.InvalidConfig, func(l *laptop) { l.Setenv("AWS_PROFILE", "typo") }},
 		`profile "default" in`:         {keychain.InvalidConfig, func(l *laptop) { l.config("[default]\nsource_profile = gone\nrole_arn = %s\n", assumedRole) }},
-		"login_session":                {keychain.InvalidConfig, func(l *laptop) { l.config("[default]\nlogin_session = %s\n", user) }},
+		"run aws login":                {keychain.ProviderDenied, func(l *laptop) { l.config("[default]\nlogin_session = %s\n", user) }},
 		"an AWS variable is wrong":     {keychain.InvalidConfig, func(l *laptop) { l.Setenv("AWS_MAX_ATTEMPTS", "many") }},
 		"neither https nor on loopback": {keychain.InvalidConfig, func(l *laptop) {
 			l.Setenv("AWS_CONTAINER_CREDENTIALS_FULL_URI", "http://192.0.2.1/credentials")
 		}},
 		"no identity to assume":      {keychain.InvalidConfig, func(l *laptop) { l.opts.RoleARN = assumedRole }},
 		"has no Credentials":         {keychain.InvalidConfig, func(l *laptop) { l.opts.Config = &aws.Config{} }},
-		"aws sso login":              {keychain.ProviderDenied, func(l *laptop) { l.ssoLogin(time.Now().Add(-time.Hour)) }},
+		"aws sso login":              {keychain.ProviderDenied, func(l *laptop) { l.ssoLogin(time.Now().Add(-time.Hour)) }}, // its refresh token is unknown
+		"set ecr.Options.Terminal":   {keychain.InvalidConfig, func(l *laptop) { l.needMFA() }},
 		"printed something unusable": {keychain.InvalidConfig, process(`echo '{"SecretAccessKey": "` + keychaintest.SecretMark + `'`)},
 		"exit status 2":              {keychain.ProviderUnavailable, process(`echo ` + keychaintest.SecretMark + ` >&2; exit 2`)},
 		"gave no answer in time":     {keychain.ProviderTimeout, process(`sleep 600 & wait`)},

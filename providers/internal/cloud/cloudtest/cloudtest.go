@@ -82,7 +82,9 @@ func (o Outcome) Source() string {
 func Run(t *testing.T, n *keychaintest.Network, fault Fault, use func(*testing.T, http.RoundTripper)) int {
 	t.Helper()
 	var matched atomic.Int64
+	present := time.Now()
 	synctest.Test(t, func(t *testing.T) {
+		time.Sleep(time.Until(present)) // the fakes' certificates and tokens go by the real clock
 		network := n.Transport().Clone()
 		network.DisableKeepAlives = true // an open connection would stop the clock
 		use(t, netfault.RoundTripFunc(func(req *http.Request) (*http.Response, error) {
