@@ -2,22 +2,15 @@ package differential
 
 import (
 	"context"
-	"io"
 	"net/http"
 	"testing"
 
 	"github.com/containerd/containerd/v2/core/remotes/docker"
-	"github.com/containerd/log"
 	"github.com/google/go-containerregistry/pkg/authn"
 
 	"github.com/ctxchain/ctxchain/internal/test/differential/genregistry"
 	"github.com/ctxchain/ctxchain/resolve"
 )
-
-func TestMain(m *testing.M) {
-	log.L.Logger.SetOutput(io.Discard) // containerd logs every lookup that fails.
-	m.Run()
-}
 
 func TestRegistryDigestAgainstContainerd(t *testing.T) {
 	check(t, comparison{
