@@ -152,7 +152,7 @@ func (c *call) attempt(ctx context.Context, with *client) *verdict.Failure {
 	if !replay.Possible(c.req) {
 		return verdict.New(verdict.Fail, &keychain.Error{Reason: keychain.Unauthorized, Message: "not sent: the request's body cannot be sent twice"})
 	}
-	resp, err := c.send(with, c.requestAt(ctx, with.endpoint))
+	resp, err := c.send(with, c.requestAt(ctx, with.endpoint)) //nolint:bodyclose // the caller gets it, or verdict.Of has closed it
 	c.usedToken = c.usedToken || with.UsedToken()
 	if verdict.Of(resp, err).Next == verdict.Done {
 		if c.resp = resp; c.kind == uploadResource {

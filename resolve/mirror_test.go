@@ -226,3 +226,12 @@ func TestPlainMirrorMustBeDeclared(t *testing.T) {
 	w.useHosts(w.hostsFile(t, "registries.conf", relocated+"insecure = true"))
 	rig.Resolves(t, w.alice(), image, mirror.Push("team/app:v1"))
 }
+
+// A file may list the registry among its own mirrors, perhaps under another path.
+func TestHostsAfterTheRegistryAreAsked(t *testing.T) {
+	w := newWorld(t, keychaintest.RegistryOptions{})
+	digest := w.openMirror(mirrorHost).Push("team/app:v2")
+	w.useHosts(w.hostsFile(t, "certs.d/"+host+"/hosts.toml", "server = \"https://mirror.example\"\n[host.\"https://reg.example\"]"))
+	rig.Equal(t, "the host", rig.Resolves(t, w.aliceAt(host), image, w.digest).Host, host)
+	rig.Equal(t, "the host", rig.Resolves(t, w.aliceAt(host), host+"/team/app:v2", digest).Host, mirrorHost)
+}

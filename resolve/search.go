@@ -77,7 +77,10 @@ func (s *search) run(ctx context.Context) (found, *keychain.Error) {
 			return result, nil
 		}
 		failures.add(e, failure)
-		if s.timeLeft(ctx) <= 0 || ctx.Err() != nil || failure.Reason == keychain.Canceled || hasAnswered(e, failure) {
+		if s.timeLeft(ctx) <= 0 || ctx.Err() != nil || failure.Reason == keychain.Canceled {
+			break
+		}
+		if e == last && hasAnswered(e, failure) { // a file may list the registry before other hosts too
 			break
 		}
 		if beforeLast && mayRecoverSoon(failure) {
