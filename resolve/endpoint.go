@@ -26,9 +26,14 @@ func (r *Resolver) endpoints(op operation, purpose route.Purpose) ([]route.Endpo
 		return nil, &keychain.Error{Reason: keychain.InvalidConfig, Message: err.Error()}
 	}
 	if len(endpoints) == 0 {
-		return []route.Endpoint{{Host: op.host(), Root: route.DefaultRoot, Repository: op.repo, Settings: &defaultSettings}}, nil
+		return []route.Endpoint{op.direct()}, nil
 	}
 	return endpoints, nil
+}
+
+// direct returns the operation's own registry, with default settings.
+func (op operation) direct() route.Endpoint {
+	return route.Endpoint{Host: op.host(), Root: route.DefaultRoot, Repository: op.repo, Settings: &defaultSettings}
 }
 
 // at returns the operation as an endpoint sees it, which is what its credentials

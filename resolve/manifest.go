@@ -97,5 +97,5 @@ func mediaType(resp *http.Response) string {
 func isDigest(s string) bool {
 	algorithm, sum, _ := strings.Cut(s, ":")
 	sized := (algorithm == "sha256" && len(sum) == 2*sha256.Size) || (algorithm == "sha512" && len(sum) == 2*sha512.Size)
-	return sized && !strings.ContainsFunc(sum, func(r rune) bool { return (r < '0' || r > '9') && (r < 'a' || r > 'f') })
+	return sized && strings.TrimLeft(sum, "0123456789abcdef") == ""
 }

@@ -42,19 +42,16 @@ type found struct {
 
 // run asks one host after another, and at each tries one credential after another.
 func (s *search) run(ctx context.Context) (found, *keychain.Error) {
+	if s.routes == nil {
+		return s.tryOnlyHost(ctx, s.op.direct())
+	}
 	endpoints, failure := s.endpoints(s.op, s.purpose)
 	if failure != nil {
 		failure.Target = s.op.target().String()
 		return found{}, failure
 	}
 	if len(endpoints) == 1 && !endpoints[0].Mirror {
-		if !s.deadline.IsZero() {
-			var cancel context.CancelFunc
-			ctx, cancel = context.WithDeadline(ctx, s.deadline)
-			defer cancel()
-		}
-		trace, failure := s.tryCredentials(ctx, endpoints[0], retry.Patient)
-		return found{host: endpoints[0].Host, trace: trace}, failure
+		return s.tryOnlyHost(ctx, endpoints[0])
 	}
 
 	// The last endpoint is the registry, or stands in its place. Mirrors that have
@@ -90,6 +87,17 @@ func (s *search) run(ctx context.Context) (found, *keychain.Error) {
 	failure = failures.mostTelling()
 	failure.Target = s.op.target().String()
 	return found{trace: failure.Trace}, failure
+}
+
+// tryOnlyHost asks a registry that has all of the time to itself.
+func (s *search) tryOnlyHost(ctx context.Context, e route.Endpoint) (found, *keychain.Error) {
+	if !s.deadline.IsZero() {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithDeadline(ctx, s.deadline)
+		defer cancel()
+	}
+	trace, failure := s.tryCredentials(ctx, e, retry.Patient)
+	return found{host: e.Host, trace: trace}, failure
 }
 
 // tryHost asks one of several hosts. A brief turn retries little. share is the

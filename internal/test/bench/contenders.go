@@ -30,8 +30,8 @@ type contender struct {
 	digest func(ctx context.Context, image string) (string, error)
 }
 
-func (c contender) mustResolve(image, want string) {
-	if got := must(c.digest(context.Background(), image)); got != want {
+func (c contender) mustResolve(ctx context.Context, image, want string) {
+	if got := must(c.digest(ctx, image)); got != want {
 		log.Panicf("%s resolves to %s, not %s", image, got, want)
 	}
 }

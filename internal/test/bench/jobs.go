@@ -38,18 +38,18 @@ var jobs = map[string]func(who string, args []string) string{
 	"hundred": func(who string, args []string) string {
 		c := contenderOf(who, 10)
 		for range 100 {
-			c.mustResolve(privateRepo+":v1", args[0])
+			c.mustResolve(context.Background(), privateRepo+":v1", args[0])
 		}
 		return ""
 	},
 	"lookups": func(who string, args []string) string {
 		c := contenderOf(who, 10)
 		for _, repo := range args {
-			c.mustResolve(privateHost+"/"+repo+":v1", fixedDigest)
+			c.mustResolve(context.Background(), privateHost+"/"+repo+":v1", fixedDigest)
 		}
 		return ""
 	},
-	"overhead": func(who string, _ []string) string { return overhead(who) },
+	"overhead": func(who string, args []string) string { return overhead(who, args[0] == "deadline") },
 	"herd": func(who string, _ []string) string {
 		var callers sync.WaitGroup
 		login := contenderOf(who, 0).login(ecrRepo)

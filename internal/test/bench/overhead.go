@@ -13,11 +13,12 @@ import (
 )
 
 // overhead compares the time of a warm lookup with that of a bare net/http HEAD
-// that has the same URL and headers, and uses the same TLS connection.
+// that has the same URL, headers and context, and uses the same TLS connection.
+// Without a deadline in that context, only ctxchain pays for one: it adds its own.
 //
 // The two take short turns, so that a change in the machine's speed affects both.
 // The server is in this process, since the proxy to the fakes would add its own time.
-func overhead(who string) string {
+func overhead(who string, withDeadline bool) string {
 	const (
 		turns = 101
 		image = privateRepo + ":v1"
@@ -25,13 +26,19 @@ func overhead(who string) string {
 	)
 	registry := startLocalRegistry()
 	defer registry.server.Close()
+	ctx := context.Background()
+	if withDeadline {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, time.Hour)
+		defer cancel()
+	}
 	c := contenderOn(registry.transport, who, 10)
-	lookup := func() { c.mustResolve(image, fixedDigest) }
+	lookup := func() { c.mustResolve(ctx, image, fixedDigest) }
 	lookup()
 
 	client, header := &http.Client{Transport: registry.transport}, *registry.firstHeader.Load()
 	bare := func() {
-		req := must(http.NewRequestWithContext(context.Background(), http.MethodHead, url, nil))
+		req := must(http.NewRequestWithContext(ctx, http.MethodHead, url, nil))
 		req.Header = header
 		resp, err := client.Do(req)
 		check(err)

@@ -70,7 +70,10 @@ func rows() []row {
 		row{"Requests, another repository: Bearer", resolvers, requestsOfLast(bearerRegistry, "team/app", "team/other")},
 		row{"Requests, warm: Bearer", resolvers, requestsOfLast(bearerRegistry, "team/app", "team/app")},
 		row{"Warm digest, against a bare HEAD", resolvers, withFakes(func(_ *keychaintest.Network, who string) string {
-			return child(who, "overhead")
+			return child(who, "overhead", "deadline")
+		})},
+		row{"Warm digest, against a bare HEAD, with no deadline in ctx", resolvers, withFakes(func(_ *keychaintest.Network, who string) string {
+			return child(who, "overhead", "none")
 		})},
 		row{"500 cold lookups under IRSA", keychains, withFakes(func(n *keychaintest.Network, who string) string {
 			aws := n.EKS(keychaintest.EKSOptions{})

@@ -55,7 +55,7 @@ type Transport struct {
 // RoundTrip implements http.RoundTripper. It returns the registry's most telling
 // response, or the *verdict.Failure that kept it from authenticating.
 func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
-	h := handshake{Transport: t, req: req}
+	h := handshake{Transport: t, req: new(*req), header: req.Header}
 	resp, err := h.run()
 	// A client also quotes a response that is no failure, if it expects another status.
 	if err == nil && t.Workload != "" && resp.StatusCode < http.StatusBadRequest && !isContent(req, resp) &&
@@ -115,13 +115,12 @@ func (t *Transport) hasPassword() bool {
 
 func (t *Transport) anonymous() bool { return *t.Credential == authn.AuthConfig{} }
 
-// send sends a copy of req with this Authorization header, or with none.
-func (t *Transport) send(req *http.Request, authorization string) (*http.Response, error) {
-	out := *req
-	if out.Header = maps.Clone(req.Header); authorization != "" {
-		out.Header["Authorization"] = []string{authorization}
+// withAuthorization returns a copy of header with this Authorization, or with none added.
+func withAuthorization(header http.Header, authorization string) http.Header {
+	if header = maps.Clone(header); authorization != "" {
+		header["Authorization"] = []string{authorization}
 	}
-	return t.Next.RoundTrip(&out)
+	return header
 }
 
 // newRequest returns a request of our own, made on behalf of another.

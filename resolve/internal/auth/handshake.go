@@ -32,7 +32,9 @@ const (
 // It belongs to one goroutine, so it has no lock.
 type handshake struct {
 	*Transport
-	req *http.Request
+	req    *http.Request // a copy of the caller's, which is also the first that is sent
+	header http.Header   // as the caller gave it
+	sent   bool
 
 	queue     []*method
 	failed    []failedTry
@@ -49,7 +51,7 @@ func (h *handshake) run() (*http.Response, error) {
 			h.afterTokenFailure(m, failure)
 			continue
 		}
-		resp, err := h.send(h.req, authorization)
+		resp, err := h.send(authorization)
 		if err != nil {
 			h.discardFailed(nil)
 			return nil, err
@@ -70,6 +72,16 @@ func (h *handshake) run() (*http.Response, error) {
 		return resp, nil
 	}
 	return h.mostTelling()
+}
+
+// send sends the request with this Authorization header, or with none.
+func (h *handshake) send(authorization string) (*http.Response, error) {
+	out := h.req
+	if h.sent { // the layers below may still be reading it
+		out = new(*h.req)
+	}
+	out.Header, h.sent = withAuthorization(h.header, authorization), true
+	return h.Next.RoundTrip(out)
 }
 
 func (h *handshake) firstMethod() *method {

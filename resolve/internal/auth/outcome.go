@@ -107,5 +107,7 @@ func (t *Transport) answerOtherHost(req *http.Request, resp *http.Response) (*ht
 		return nil, failure.Failure
 	}
 	t.secrets = append(t.secrets, token.value())
-	return guest.send(resp.Request.WithContext(req.Context()), token.header)
+	again := resp.Request.WithContext(req.Context())
+	again.Header = withAuthorization(again.Header, token.header)
+	return t.Next.RoundTrip(again)
 }

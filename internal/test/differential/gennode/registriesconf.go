@@ -144,7 +144,11 @@ func (g confGenerator) location() string {
 	if own, _, _ := strings.Cut(g.Image.Name(), "/"); chance(g.r, 12) {
 		host = oneOf(g.r, own, Hub)
 	}
-	return respell(g.r, 3, host) + sometimes(g.r, 50, "/cache", "/cache", "/a/b", "/v2")
+	spelt := respell(g.r, 3, host)
+	if listens := g.Servers[host].Listens; listens == PlainHTTP || listens == TLSAndPlain {
+		spelt = strings.TrimSuffix(spelt, ":443") // Plain HTTP on port 443 has no usual spelling to compare with.
+	}
+	return spelt + sometimes(g.r, 50, "/cache", "/cache", "/a/b", "/v2")
 }
 
 // insecure draws that setting for a location.
