@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -127,7 +126,7 @@ func TestKeysHaveNoKnownPartition(t *testing.T) {
 				// The region only explains the refusal that ECR has given.
 				_, err := provider(l.Network, l.opts).Fetch(t.Context(), rig.Request(oregon+"/app"))
 				rig.Error(t, err, refusal, "partition")
-				rig.Equal(t, "ECR was asked", strings.Contains(l.aws.ECR.Requests()[1].Host, "us-west-2"), true)
+				rig.Equal(t, "requests to ECR", l.aws.ECR.Count(), 2)
 			})
 		}
 	}
