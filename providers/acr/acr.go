@@ -65,7 +65,7 @@ func New(opts Options) keychain.Provider { return newProvider(opts) }
 func newProvider(opts Options) *provider {
 	return &provider{
 		opts: &opts, hosts: cloud.Hosts(opts.Hosts), armRegistries: cloud.Hosts(opts.ARMRegistries),
-		searches: keychain.SharedRead[searchResult]{AcrossWorkloads: true},
+		searches: keychain.SharedRead[*searchResult]{AcrossWorkloads: true},
 	}
 }
 
@@ -73,7 +73,7 @@ type provider struct {
 	opts                 *Options
 	hosts, armRegistries map[string]bool
 	seenIMDS             atomic.Bool // Azure's IMDS has answered, so this machine is on Azure
-	searches             keychain.SharedRead[searchResult]
+	searches             keychain.SharedRead[*searchResult]
 }
 
 func (*provider) Name() string { return "acr" }
@@ -123,13 +123,13 @@ func (p *provider) credential(ctx context.Context, req keychain.Request) (keycha
 // returned in place of one for registries.
 func (p *provider) sharedSearch(req keychain.Request) searchFunc {
 	return func(ctx context.Context, sources []source, res resource) searchResult {
-		reading, err := p.searches.Get(ctx, req, func(searchResult) (keychain.Reading[searchResult], error) {
+		reading, err := p.searches.Get(ctx, req, func(*searchResult) (keychain.Reading[*searchResult], error) {
 			result := search(ctx, sources, res)
-			return keychain.Reading[searchResult]{Value: result, Until: result.reusableUntil()}, nil
+			return keychain.Reading[*searchResult]{Value: &result, Until: result.reusableUntil()}, nil
 		}, string(res))
 		if err != nil {
 			return searchResult{err: cloud.Foreign(ctx.Err(), "the Azure identity", err)}
 		}
-		return reading.Value
+		return *reading.Value
 	}
 }

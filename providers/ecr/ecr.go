@@ -62,7 +62,7 @@ func New(opts Options) keychain.Provider { return newProvider(opts) }
 func newProvider(opts Options) *provider {
 	p := &provider{
 		opts: &opts, hosts: map[string]cloudhost.ECRHost{}, terminal: child.NewTerminal(opts.Terminal),
-		sessions: keychain.SharedRead[session]{AcrossWorkloads: true},
+		sessions: keychain.SharedRead[*session]{AcrossWorkloads: true},
 	}
 	for host, region := range opts.Hosts {
 		p.hosts[regname.Host(host)] = cloudhost.ECRHost{Partition: cloudhost.AWSPartition(region), Region: region}
@@ -76,7 +76,7 @@ type provider struct {
 	privateOnly bool            // ECR Public is not served
 	terminal    *child.Terminal // nil unless Options.Terminal is set
 	seenIMDS    atomic.Bool     // IMDS has answered, so this is an EC2 instance
-	sessions    keychain.SharedRead[session]
+	sessions    keychain.SharedRead[*session]
 }
 
 func (*provider) Name() string { return "ecr" }

@@ -68,9 +68,9 @@ func (f *fetch) sharedSession(ctx context.Context, id identity) (session, error)
 	case id.usesSTS:
 		key += " in " + f.stsRegion() // one region's STS may fail where another's works
 	}
-	reading, err := f.sessions.Get(ctx, req, func(session) (keychain.Reading[session], error) {
+	reading, err := f.sessions.Get(ctx, req, func(*session) (keychain.Reading[*session], error) {
 		s, err := f.open(ctx, id)
-		return keychain.Reading[session]{Value: s, Until: s.reusableUntil()}, err
+		return keychain.Reading[*session]{Value: &s, Until: s.reusableUntil()}, err
 	}, key)
 	if _, absent := errors.AsType[*cloud.Absent](err); absent {
 		return session{}, err
@@ -79,7 +79,7 @@ func (f *fetch) sharedSession(ctx context.Context, id identity) (session, error)
 		return session{}, cloud.Foreign(ctx.Err(), id.name, err)
 	}
 	f.config.Region = reading.Value.home
-	return reading.Value, nil
+	return *reading.Value, nil
 }
 
 // reusableUntil returns when other fetches stop using a session that has just been
