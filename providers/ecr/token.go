@@ -9,7 +9,6 @@ import (
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/ecr"
-	"github.com/aws/aws-sdk-go-v2/service/ecrpublic"
 	"github.com/google/go-containerregistry/pkg/authn"
 
 	"github.com/ctxchain/ctxchain/keychain"
@@ -22,13 +21,13 @@ func (f *fetch) token(ctx context.Context, s session) (keychain.Credential, erro
 	if e := f.checkKeys(s.id, s.keys); e != nil {
 		return keychain.Credential{}, e
 	}
-	get, call, hint := f.privateToken, apiCall{serviceECR, f.target.Region, s.id.name}, "allow ecr:GetAuthorizationToken to this identity"
+	call, hint := apiCall{serviceECR, f.target.Region, s.id.name}, "allow ecr:GetAuthorizationToken to this identity"
 	if f.target.Public {
-		get, call.service, hint = publicToken, serviceECRPublic, "allow ecr-public:GetAuthorizationToken and sts:GetServiceBearerToken to this identity"
+		call.service, hint = serviceECRPublic, "allow ecr-public:GetAuthorizationToken and sts:GetServiceBearerToken to this identity"
 	}
 	f.api.Hide(s.keys.SecretAccessKey)
 	credential, failed := cloud.Call(ctx, f.api.Send, func(ctx context.Context, client *http.Client) (keychain.Credential, error) {
-		token, expires, err := get(ctx, f.configFor(client, f.target.Region, s.keys))
+		token, expires, err := f.getAuthorizationToken(ctx, f.configFor(client, f.target.Region, s.keys))
 		if err != nil {
 			return keychain.Credential{}, err
 		}
@@ -50,22 +49,19 @@ func (f *fetch) token(ctx context.Context, s session) (keychain.Credential, erro
 	return keychain.Credential{}, f.failure(call, failed, hint)
 }
 
-func (f *fetch) privateToken(ctx context.Context, cfg aws.Config) (*string, *time.Time, error) {
-	out, err := ecr.NewFromConfig(cfg, func(o *ecr.Options) {
+// getAuthorizationToken returns the encoded token of the registry, and when it expires.
+func (f *fetch) getAuthorizationToken(ctx context.Context, cfg aws.Config) (*string, *time.Time, error) {
+	options := func(o *ecr.Options) {
 		if f.target.FIPS && o.BaseEndpoint == nil { // the SDK refuses FIPS together with a custom endpoint
 			o.EndpointOptions.UseFIPSEndpoint = aws.FIPSEndpointStateEnabled
 		}
-	}).GetAuthorizationToken(ctx, &ecr.GetAuthorizationTokenInput{})
+	}
+	if f.target.Public {
+		options = asPublic(ctx, cfg)
+	}
+	out, err := ecr.NewFromConfig(cfg, options).GetAuthorizationToken(ctx, &ecr.GetAuthorizationTokenInput{})
 	if err != nil || len(out.AuthorizationData) == 0 {
 		return nil, nil, err
 	}
 	return out.AuthorizationData[0].AuthorizationToken, out.AuthorizationData[0].ExpiresAt, nil
-}
-
-func publicToken(ctx context.Context, cfg aws.Config) (*string, *time.Time, error) {
-	out, err := ecrpublic.NewFromConfig(cfg).GetAuthorizationToken(ctx, &ecrpublic.GetAuthorizationTokenInput{})
-	if err != nil || out.AuthorizationData == nil {
-		return nil, nil, err
-	}
-	return out.AuthorizationData.AuthorizationToken, out.AuthorizationData.ExpiresAt, nil
 }
