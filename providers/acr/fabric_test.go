@@ -11,10 +11,10 @@ import (
 	"testing"
 	"time"
 
+	"github.com/ctxchain/ctxchain/internal/test/cloudtest"
 	"github.com/ctxchain/ctxchain/internal/test/rig"
 	"github.com/ctxchain/ctxchain/keychain"
 	"github.com/ctxchain/ctxchain/providers/acr"
-	"github.com/ctxchain/ctxchain/providers/internal/cloud/cloudtest"
 )
 
 func TestServiceFabric(t *testing.T) {

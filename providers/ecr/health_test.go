@@ -7,10 +7,10 @@ import (
 	"testing"
 	"time"
 
+	"github.com/ctxchain/ctxchain/internal/test/cloudtest"
 	"github.com/ctxchain/ctxchain/internal/test/rig"
 	"github.com/ctxchain/ctxchain/keychain"
 	"github.com/ctxchain/ctxchain/keychain/keychaintest"
-	"github.com/ctxchain/ctxchain/providers/internal/cloud/cloudtest"
 )
 
 func TestColdLookupsShareOneSession(t *testing.T) {

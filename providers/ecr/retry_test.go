@@ -12,11 +12,11 @@ import (
 	sdkecr "github.com/aws/aws-sdk-go-v2/service/ecr"
 	"github.com/aws/smithy-go/logging"
 
+	"github.com/ctxchain/ctxchain/internal/test/cloudtest"
 	"github.com/ctxchain/ctxchain/internal/test/rig"
 	"github.com/ctxchain/ctxchain/keychain"
 	"github.com/ctxchain/ctxchain/keychain/keychaintest"
 	"github.com/ctxchain/ctxchain/providers/ecr"
-	"github.com/ctxchain/ctxchain/providers/internal/cloud/cloudtest"
 )
 
 const (

@@ -9,11 +9,11 @@ import (
 
 	"cloud.google.com/go/compute/metadata"
 
+	"github.com/ctxchain/ctxchain/internal/test/cloudtest"
 	"github.com/ctxchain/ctxchain/internal/test/rig"
 	"github.com/ctxchain/ctxchain/keychain"
 	"github.com/ctxchain/ctxchain/keychain/keychaintest"
 	"github.com/ctxchain/ctxchain/providers/gcp"
-	"github.com/ctxchain/ctxchain/providers/internal/cloud/cloudtest"
 )
 
 const hostVariable = "GCE_METADATA_HOST"
