@@ -3,6 +3,7 @@ package keychain
 import (
 	"context"
 	"fmt"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -19,6 +20,7 @@ const keepUncached = 5 * time.Second
 type authenticator struct {
 	query    query
 	source   string
+	login    *authn.AuthConfig // the first that it gave, by which it knows a source that has been renamed
 	uncached atomic.Pointer[keptCredential]
 }
 
@@ -31,7 +33,7 @@ type keptCredential struct {
 var _ authn.ContextAuthenticator = (*authenticator)(nil)
 
 func newAuthenticator(r *record, c Credential) *authenticator {
-	a := &authenticator{query: r.query, source: c.Source}
+	a := &authenticator{query: r.query, source: c.Source, login: c.Config}
 	a.keepIfUncached(&r.result, c)
 	return a
 }
@@ -62,11 +64,13 @@ func (a *authenticator) AuthorizationContext(ctx context.Context) (*authn.AuthCo
 		}
 		q.cache.observeLookup(&r, false)
 	}
-	for _, c := range r.credentials {
-		if c.Source == a.source {
-			a.keepIfUncached(&r, c)
-			return c.clone().Config, nil
-		}
+	i := slices.IndexFunc(r.credentials, func(c Credential) bool { return c.Source == a.source })
+	if i < 0 {
+		i = slices.IndexFunc(r.credentials, func(c Credential) bool { return *c.Config == *a.login })
+	}
+	if i >= 0 {
+		a.keepIfUncached(&r, r.credentials[i])
+		return r.credentials[i].clone().Config, nil
 	}
 	if r.failure != nil {
 		return nil, r.failure.forLookup(q.target, nil)

@@ -39,6 +39,10 @@ func TestDefaultAndSelect(t *testing.T) {
 	rig.NoError(t, err)
 	rig.Equal(t, "selected", names(selected), "ecr-workload ecr pullsecrets")
 
+	selected, err = providers.Select(providers.Options{}, "ci")
+	rig.NoError(t, err)
+	rig.Equal(t, "selected", names(selected), "ci")
+
 	_, err = providers.Select(tenants, "aws")
 	rig.Error(t, err, keychain.InvalidConfig, `"aws"`, "gcp, ecr, acr")
 	_, err = providers.Select(tenants, "ecr", "ecr")

@@ -6,6 +6,8 @@
 // -system-hosts. The name that it prints is always the image's own; if a mirror
 // answered, a line on stderr says which.
 //
+// On a terminal, credential helpers and AWS's MFA may prompt, within -timeout.
+//
 // It exits with 1 if any image failed, and with 2 for bad flags or files.
 package main
 
@@ -24,6 +26,8 @@ import (
 	"strings"
 	"syscall"
 	"time"
+
+	"golang.org/x/term"
 
 	"github.com/ctxchain/ctxchain/keychain"
 	"github.com/ctxchain/ctxchain/providers"
@@ -66,7 +70,7 @@ func (s *settings) flags(stderr io.Writer) *flag.FlagSet {
 	}
 	f.DurationVar(&s.timeout, "timeout", 30*time.Second, "give up on all the images after this long")
 	f.BoolVar(&s.failFast, "fail-fast", false, "stop at a provider's failure, instead of going on anonymously")
-	f.Var(&s.providers, "providers", "the `names` to ask, in order (default dockerconfig,gcp,ecr,acr)")
+	f.Var(&s.providers, "providers", "the `names` to ask, in order (default dockerconfig,gcp,ecr,acr; there is also ci)")
 	f.Var(&s.plainHTTP, "plain-http", "`registries` that may be reached without TLS, as loopback always may")
 	f.StringVar(&s.caFile, "ca-file", "", "a PEM `file` of certificate authorities to trust besides the system's")
 	f.BoolVar(&s.json, "json", false, "print one JSON object a line, for failures too")
@@ -100,7 +104,7 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 		return 2
 	}
 
-	chain := keychain.New(keychain.Options{FailFast: s.failFast}, sources...)
+	chain := keychain.New(keychain.Options{FailFast: s.failFast, Timeout: s.fetchTimeout()}, sources...)
 	defer chain.Close() // ends any helper that still runs
 	resolver := resolve.New(chain, resolve.Options{Transport: transport, PlainHTTP: s.plainHTTP, Hosts: config})
 	ctx, cancel := context.WithTimeout(ctx, s.timeout)
@@ -138,7 +142,7 @@ func (s *settings) setUp(images []string) (http.RoundTripper, []keychain.Provide
 	if err != nil {
 		return nil, nil, fmt.Errorf("-ca-file: %w", err)
 	}
-	opts := providers.Options{Transport: transport}
+	opts := providers.Options{Transport: transport, Terminal: hasTerminal()}
 	sources := providers.Default(opts)
 	if len(s.providers) > 0 {
 		if sources, err = providers.Select(opts, s.providers...); err != nil {
@@ -151,6 +155,19 @@ func (s *settings) setUp(images []string) (http.RoundTripper, []keychain.Provide
 	plugins, err := kubeletplugin.Load(s.plugins)
 	// First, since no provider is asked after ECR's has failed.
 	return transport, append(plugins, sources...), err
+}
+
+// hasTerminal reports whether a user can see a prompt and answer it.
+func hasTerminal() bool {
+	return term.IsTerminal(int(os.Stdin.Fd())) && term.IsTerminal(int(os.Stderr.Fd()))
+}
+
+// fetchTimeout gives a user all of -timeout to answer a prompt. Zero means the chain's default.
+func (s *settings) fetchTimeout() time.Duration {
+	if hasTerminal() {
+		return s.timeout
+	}
+	return 0
 }
 
 // trusting returns a transport that also trusts caFile, or nil for the default one.

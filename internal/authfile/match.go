@@ -11,6 +11,16 @@ import (
 type Match struct {
 	*Entry
 	File int
+
+	alone bool // no other entry of its file matches
+}
+
+// Source is like [Entry.Source], but a glob of hosts also goes without saying if it is the file's only match.
+func (m Match) Source(file string) string {
+	if m.alone && m.key.path == "" {
+		return file
+	}
+	return m.Entry.Source(file)
 }
 
 // Kubelet returns the entries that the kubelet would try for repo, which must be
@@ -24,19 +34,23 @@ func Kubelet(repo string, files ...*File) []Match {
 	host, path := splitRepo(repo)
 	var matches []Match
 	for i, f := range files {
+		before := len(matches)
 		// Look up every prefix of repo. The length check skips entries that are
 		// indexed a second time for the sake of File.Docker.
 		for end := len(host); end <= len(repo); end++ {
 			for _, e := range f.byKey[repo[:end]] {
 				if len(e.key.path) == end-len(host) && e.key.isPrefixOfPath(path) {
-					matches = append(matches, Match{e, i})
+					matches = append(matches, Match{Entry: e, File: i})
 				}
 			}
 		}
 		for _, e := range f.globs {
 			if e.key.isPrefixOfPath(path) && e.key.coversHost(host) {
-				matches = append(matches, Match{e, i})
+				matches = append(matches, Match{Entry: e, File: i})
 			}
+		}
+		if len(matches) == before+1 {
+			matches[before].alone = true
 		}
 	}
 	slices.SortStableFunc(matches, func(a, b Match) int {

@@ -24,5 +24,5 @@ func Example() {
 	defer chain.Close()
 
 	fmt.Println(chain.For(workload).Explain(context.Background(), name.MustParseReference("registry.example/app").Context()))
-	// Output: pullsecrets secret team-a/regcred, key "*.example": found
+	// Output: pullsecrets secret team-a/regcred: found
 }

@@ -182,6 +182,7 @@ func TestAuthenticatorKeepsItsIdentity(t *testing.T) {
 	}{
 		"a secret appears before its own": {func(c *rig.Cluster) { c.SetSecret("a/first", rig.Auths("r.test/team", "other:p")) }, "held"},
 		"a key appears before its own":    {func(c *rig.Cluster) { c.SetSecret("a/own", rig.Auths(app, "other:p", "r.test/team", "held:p")) }, "held"},
+		"its key is respelt":              {func(c *rig.Cluster) { c.SetSecret("a/own", rig.Auths("*.test", "held:p")) }, "held"},
 		"its key goes, and another stays": {func(c *rig.Cluster) { c.SetSecret("a/own", rig.Auths("r.test", "other:p")) }, ""},
 	} {
 		t.Run(name, func(t *testing.T) {

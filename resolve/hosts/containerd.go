@@ -13,6 +13,7 @@ import (
 
 	"github.com/pelletier/go-toml/v2/unstable"
 
+	"github.com/ctxchain/ctxchain/internal/textfile"
 	"github.com/ctxchain/ctxchain/resolve/internal/route"
 )
 
@@ -108,7 +109,7 @@ func readHostDir(dir string) (*route.Rule, error) {
 
 func parseHostsFile(data []byte, dir string) ([]route.Target, error) {
 	var file hostsFile
-	if err := decodeTOML(data, &file); err != nil {
+	if err := textfile.TOML(data, &file); err != nil {
 		return nil, err
 	}
 	var targets []route.Target

@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/ctxchain/ctxchain/internal/regname"
+	"github.com/ctxchain/ctxchain/internal/textfile"
 	"github.com/ctxchain/ctxchain/resolve/internal/route"
 )
 
@@ -109,7 +110,7 @@ func (r *confReader) read(path string) error {
 
 func (r *confReader) parse(data []byte, path string) error {
 	var file confFile
-	if err := decodeTOML(data, &file); err != nil {
+	if err := textfile.TOML(data, &file); err != nil {
 		return err
 	}
 	if err := file.upgrade(); err != nil {

@@ -17,14 +17,21 @@ import (
 	"github.com/ctxchain/ctxchain/keychain/keychaintest"
 )
 
+// digestVariable hands the built program to a copy of a test that runs in another process.
+const digestVariable = "E2E_DIGEST"
+
 var (
 	tools      = os.Getenv("CTXCHAIN_TOOLS")
-	digestPath string
+	digestPath = os.Getenv(digestVariable)
 )
 
 func TestMain(m *testing.M) {
 	if tools == "" {
 		fmt.Println("skipped: set CTXCHAIN_TOOLS=$(.ci/tools)")
+		return
+	}
+	if digestPath != "" {
+		m.Run()
 		return
 	}
 	dir, err := os.MkdirTemp("", "e2e")
