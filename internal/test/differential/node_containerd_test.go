@@ -131,10 +131,10 @@ func respellHostDirs(c *gennode.Containerd) {
 	}
 	for _, table := range hostTables(c) {
 		// Other hosts keep their spelling, which matters only for telling them from the registry.
-		switch usual := gennode.Usual(table.Host); {
-		case usual == gennode.Hub:
+		switch usual := gennode.Usual(table.Host); usual {
+		case gennode.Hub:
 			table.Host = gennode.HubAPI
-		case usual == c.Image.Host:
+		case c.Image.Host:
 			table.Host = usual
 		}
 	}
