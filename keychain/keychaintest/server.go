@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"io"
+	"maps"
 	"net/http"
 	"slices"
 	"strconv"
@@ -21,6 +22,7 @@ const maxRecorded = 1000
 type Server struct {
 	network *Network
 	handler http.Handler
+	header  http.Header   // sent with every response, even a Fault's
 	url     func() string // starts the server's own listener on first use
 
 	mutualTLS atomic.Bool // set by RequireClientCertificate
@@ -126,6 +128,7 @@ func (s *Server) serve(w http.ResponseWriter, r *http.Request) {
 	if !s.admitClient(w, r) {
 		return
 	}
+	maps.Copy(w.Header(), s.header)
 	f, faultChanged := s.recordRequest(r)
 	if f.Delay > 0 {
 		s.stall(r, time.After(f.Delay), nil)

@@ -1,7 +1,6 @@
 package ecr
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -12,41 +11,83 @@ import (
 	"github.com/ctxchain/ctxchain/providers/internal/cloud"
 )
 
-const sharedFor = 5 * time.Second
+const (
+	// sharedFor is how long fetches for other regions reuse the process's keys.
+	sharedFor = 5 * time.Second
+	// expiryMargin is how long before their expiry keys are no longer reused.
+	expiryMargin = time.Minute
+)
 
-// A session is an identity's keys.
+// A session is the keys that an identity gave.
 type session struct {
-	identity string
-	keys     aws.Credentials
-	home     string
-	until    time.Time
+	id   identity // without its get, which would keep the fetch alive
+	keys aws.Credentials
+	// home is the home region, which IMDS may have told along with the keys.
+	home string
 }
 
+// open gets the identity's keys, unless it is known that they would be for another
+// partition than the registry's.
 func (f *fetch) open(ctx context.Context, id identity) (session, error) {
-	keys, err := f.keys(ctx, id)
-	return session{id.name, keys, f.config.Region, time.Now().Add(sharedFor)}, err
+	if e := f.mismatch(id.name, id.partition); e != nil {
+		return session{}, e
+	}
+	keys, err := id.get(ctx)
+	if err != nil {
+		return session{}, err
+	}
+	id.get = nil
+	return session{id: id, keys: keys, home: f.config.Region}, nil
 }
 
-// ownSession lets a burst of new regions, which tenants choose, share one request
-// to STS or IMDS instead of running into their limits.
-func (f *fetch) ownSession(ctx context.Context, refused bool) (session, error) {
+// ownSession returns the process's own keys.
+func (f *fetch) ownSession(ctx context.Context) (session, error) {
 	id, err := f.ownIdentity()
 	if err != nil {
 		return session{}, err
 	}
-	key := [3]string{id.name, f.target.Partition}
-	if id.partition != "" {
-		key[2] = f.stsRegion()
-	}
-	s, err := f.sessions.Get(ctx, key,
-		func(s session) bool { return !refused && time.Now().Before(s.until) },
-		func(session) (session, error) { return f.open(ctx, id) })
-	if errors.Is(err, context.DeadlineExceeded) || errors.Is(err, context.Canceled) {
-		return s, cloud.Foreign(err, id.name, err)
-	}
-	f.config.Region = s.home
-	if keychain.ReasonOf(err) == keychain.PartitionMismatch {
-		return s, cmp.Or(f.checkPartition(id), err) // naming this fetch's region, not that of one it waited for
+	s, err := f.sharedSession(ctx, id)
+	if _, absent := errors.AsType[*cloud.Absent](err); absent && f.badFile != nil {
+		return session{}, f.badFile
 	}
 	return s, err
+}
+
+// sharedSession is open for an identity of the process itself, with the outcome
+// shared between regions. Tenants choose the regions, so a burst of new ones must
+// stay within the rate limits of STS and IMDS. Sharing also keeps two fetches from
+// prompting at once, or from spending the same refresh token.
+func (f *fetch) sharedSession(ctx context.Context, id identity) (session, error) {
+	if e := f.mismatch(id.name, id.partition); e != nil {
+		return session{}, e // this failure must not reach the fetches for other partitions
+	}
+	req, key := f.req, id.name
+	switch {
+	case id.prompts:
+		req.Refused = false // a registry's refusal is no reason to ask the user again
+	case id.usesSTS:
+		key += " in " + f.stsRegion() // one region's STS may fail where another's works
+	}
+	reading, err := f.sessions.Get(ctx, req, func(*session) (keychain.Reading[*session], error) {
+		s, err := f.open(ctx, id)
+		return keychain.Reading[*session]{Value: &s, Until: s.reusableUntil()}, err
+	}, key)
+	if _, absent := errors.AsType[*cloud.Absent](err); absent {
+		return session{}, err
+	}
+	if err != nil {
+		return session{}, cloud.Foreign(ctx.Err(), id.name, err)
+	}
+	f.config.Region = reading.Value.home
+	return *reading.Value, nil
+}
+
+// reusableUntil returns when other fetches stop using a session that has just been
+// opened. Keys that the user was asked for are kept for nearly all their life.
+func (s session) reusableUntil() time.Time {
+	soon := time.Now().Add(sharedFor)
+	if late := s.keys.Expires.Add(-expiryMargin); s.id.prompts && late.After(soon) {
+		return late
+	}
+	return soon
 }

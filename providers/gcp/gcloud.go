@@ -3,6 +3,8 @@ package gcp
 import (
 	"bytes"
 	"context"
+	"errors"
+	"os/exec"
 	"time"
 
 	"github.com/ctxchain/ctxchain/internal/child"
@@ -12,8 +14,19 @@ import (
 	"github.com/ctxchain/ctxchain/providers/internal/program"
 )
 
-func fromGcloud(ctx context.Context, path string) (keychain.Credential, error) {
+var (
+	errNoGcloud  = errors.New("gcloud is not on PATH")
+	errLoggedOut = errors.New("gcloud is not logged in")
+)
+
+// fromGcloud gets the token of gcloud's active account. If there is no such
+// account, the error is errNoGcloud or errLoggedOut.
+func fromGcloud(ctx context.Context) (keychain.Credential, error) {
 	const byHand = "gcloud auth print-access-token"
+	path, err := exec.LookPath("gcloud")
+	if err != nil {
+		return keychain.Credential{}, errNoGcloud
+	}
 	out, err := child.Command{
 		Path: path,
 		Args: []string{"config", "config-helper", "--force-auth-refresh", "--format=json(credential)"},
@@ -22,11 +35,11 @@ func fromGcloud(ctx context.Context, path string) (keychain.Credential, error) {
 	switch {
 	case err == nil:
 	case bytes.Contains(out.Stderr, []byte("active account")):
-		return keychain.Credential{}, cloud.ErrLoggedOut
+		return keychain.Credential{}, errLoggedOut
 	case bytes.Contains(out.Stderr, []byte("invalid_grant")), bytes.Contains(out.Stderr, []byte("Reauthentication")):
 		return keychain.Credential{}, &keychain.Error{Reason: keychain.ProviderDenied, Message: "gcloud's login has lapsed", Hint: "run gcloud auth login"}
 	default:
-		return keychain.Credential{}, program.Failure("gcloud", err, byHand)
+		return keychain.Credential{}, cloud.ProgramFailure("gcloud", err, byHand)
 	}
 	var answer struct {
 		Credential struct {
@@ -35,7 +48,7 @@ func fromGcloud(ctx context.Context, path string) (keychain.Credential, error) {
 		}
 	}
 	if textfile.JSON(out.Stdout, &answer) != nil || answer.Credential.AccessToken == "" {
-		return keychain.Credential{}, program.Failure("gcloud", program.ErrBadOutput, byHand)
+		return keychain.Credential{}, cloud.ProgramFailure("gcloud", program.ErrBadOutput, byHand)
 	}
 	return login("gcloud's account", answer.Credential.AccessToken, answer.Credential.Expiry), nil
 }
