@@ -170,7 +170,6 @@ func TestMetadataFailures(t *testing.T) {
 	} {
 		t.Run(text, func(t *testing.T) {
 			p := newPod(t)
-			p.network.Setenv(hostVariable, "") // as on GKE
 			p.Metadata.SetFault(tt.fault)
 			rig.Fails(t, p.resolver, image, tt.reason, "metadata server", text) // the provider's own words, so not the chain's 30s
 			rig.Equal(t, "degraded", p.chain.Status().Degraded(), true)

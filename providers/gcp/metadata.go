@@ -57,22 +57,23 @@ func (m *metadataServer) onGoogleHardware() bool {
 	return name == "Google" || name == "Google Compute Engine"
 }
 
-// get reads one value. A server that is expected gets the library's time limits
-// and retries. Otherwise the request is also the probe, and is not repeated if it
-// gets no response. On Google's hardware a failed connection is retried all the
-// same, since GKE's server may refuse a pod for its first seconds.
+// get reads one value. A server that is expected gets the library's retries, and so
+// does one on Google's hardware, since GKE's may refuse a pod for its first seconds.
+// Otherwise the request is also the probe, and is not repeated if it gets no response.
 func (m *metadataServer) get(ctx context.Context, client *cloud.Client, path string, check func(value string) error) (string, *cloud.Failed) {
-	send := func(req *http.Request) cloud.Answer {
-		limits, probing := cloud.Limits{Connect: metadataConnect, Total: metadataTry}, !m.expected()
-		offGoogle := probing && !m.onGoogleHardware()
-		if offGoogle {
-			limits = cloud.ProbeLimits()
+	send := func(req *http.Request) (a cloud.Answer) {
+		switch {
+		case m.seen.Load():
+			a = client.SendWithin(req, cloud.Limits{Connect: metadataConnect, Total: metadataTry})
+		case m.expected() || m.onGoogleHardware():
+			a = sendOverlapping(client, req)
+		default:
+			a = client.SendWithin(req, cloud.ProbeLimits())
+			a.Final = a.Final || a.Fault != nil
 		}
-		a := client.SendWithin(req, limits)
 		if a.Header.Get("Metadata-Flavor") == "Google" || isUnbound(a) {
 			m.seen.Store(true)
 		}
-		a.Final = a.Final || (offGoogle && a.Fault != nil) || (probing && a.Silent())
 		return a
 	}
 	return cloud.Call(ctx, send, func(ctx context.Context, httpClient *http.Client) (string, error) {

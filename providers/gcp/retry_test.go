@@ -49,7 +49,7 @@ func TestPassingFaultsAreRetried(t *testing.T) {
 		"a cut answer":            {cloudtest.Fault{Err: io.ErrUnexpectedEOF, Times: 5}, false},
 		"a refused connection":    {cloudtest.Fault{Err: cloudtest.ErrRefused, Times: 5}, false},
 		"a connection is dropped": {cloudtest.Fault{Drop: true, Times: 5}, false},
-		"no answer":               {cloudtest.Fault{Delay: cloudtest.Forever, Times: 3}, false},
+		"no answer":               {cloudtest.Fault{Delay: cloudtest.Forever, Times: 5}, false},
 	} {
 		t.Run(name, func(t *testing.T) {
 			n := rig.Network(t)
@@ -155,4 +155,13 @@ func TestRepeatedTokenIsNotFetchedInALoop(t *testing.T) {
 		rig.Fails(t, p.resolver, "us.gcr.io/app:v1", keychain.Unauthorized)
 	}
 	rig.Equal(t, "metadata requests: the first, and one after a refusal", p.Metadata.Count()-before, 2)
+}
+
+func TestNamedServerThatHangsIsReportedAfterOneTry(t *testing.T) {
+	n := rig.Network(t)
+	n.GKE()
+	o := fetchWith(t, n, cloudtest.Fault{Delay: cloudtest.Forever})
+	rig.Error(t, o.Err, keychain.ProviderTimeout, "metadata server")
+	rig.Equal(t, "the time", o.Took, 5*time.Second)
+	rig.Equal(t, "requests", o.Matched, 6)
 }
