@@ -2,12 +2,14 @@ package keychain
 
 import (
 	"fmt"
+	"sync"
 	"sync/atomic"
 
 	"github.com/google/go-containerregistry/pkg/authn"
 	"golang.org/x/sync/singleflight"
 
 	"github.com/ctxchain/ctxchain/internal/bounded"
+	"github.com/ctxchain/ctxchain/internal/ptr"
 	"github.com/ctxchain/ctxchain/internal/scrub"
 )
 
@@ -21,18 +23,25 @@ const (
 )
 
 // A providerCache is a provider with its cache. Each provider has its own, so
-// that tenants who fill one cannot push another's tokens out. Its fields are
-// either constant or safe for concurrent use.
+// that tenants who fill one cannot push another's tokens out. Those of its
+// fields that mu does not guard are constant, or safe for concurrent use.
 type providerCache struct {
 	core      *core
 	provider  Provider
 	name      string
 	placement placement
 
-	entries  bounded.Map[entryKey, *entry]
-	rows     bounded.Map[rowKey, *healthRow]
-	fetches  singleflight.Group
-	fetching atomic.Int32 // how many fetches are running
+	entries bounded.Map[entryKey, *entry]
+	rows    bounded.Map[rowKey, *healthRow]
+	fetches singleflight.Group
+	gate    gate
+	// representative is the shared entry whose state a workload's Status shows.
+	representative atomic.Pointer[entry]
+
+	mu          sync.Mutex     // guards the fields below
+	fetching    int            // how many fetches are in progress
+	fetchingFor map[string]int // the same, by the namespace that began them
+	degraded    []*healthRow   // the shared rows that are, the oldest first
 }
 
 // An entryKey names the requests that share one cache entry.
@@ -66,6 +75,8 @@ type query struct {
 	key      entryKey
 	health   string
 	need     Need
+	recheck  bool
+	limit    int    // the Scope's Concurrency
 	panicked *Error // set if Match panicked
 }
 
@@ -93,6 +104,7 @@ func (q *query) match() (notAsked string) {
 		return isolated
 	}
 	q.key.scope, q.key.shared, q.need, q.health = scope.Key, scope.Shared, scope.Need, scope.Health
+	q.recheck, q.limit = scope.Recheck, max(scope.Concurrency, 0)
 	if !scope.Shared {
 		q.key.workload = q.view.workloadKey
 	}
@@ -113,12 +125,20 @@ func (q *query) request() Request {
 // fetchRequest is request for a call of Fetch.
 func (q *query) fetchRequest() Request {
 	req := q.request()
-	req.callee = new(q.provider())
+	req.callee, req.core = ptr.To(q.provider()), q.cache.core
 	return req
 }
 
+// entry returns the query's entry. It replaces one that has been invalidated.
 func (q *query) entry() *entry {
-	return q.cache.entries.Ensure(q.key, func() *entry { return newEntry(q) })
+	for {
+		charge := bounded.Charge{Owner: q.view.workload.Namespace, Bytes: len(q.key.scope)}
+		e := q.cache.entries.Ensure(q.key, charge, func() *entry { return newEntry(q) })
+		if !e.generation.isOver() || e.hasAbandonedFetch() {
+			return e
+		}
+		q.cache.entries.DeleteIf(q.key, func(present *entry) bool { return present == e })
+	}
 }
 
 func (p *providerCache) panicFailure(value any) *Error {
@@ -128,6 +148,6 @@ func (p *providerCache) panicFailure(value any) *Error {
 // attribute returns a copy of a provider's own error that names the provider, and nothing of one lookup.
 func (p *providerCache) attribute(failure *Error) *Error {
 	e := *failure
-	e.Provider, e.Target, e.Trace, e.Message = p.name, "", nil, scrub.Line(failure.message())
+	e.Provider, e.Target, e.Trace, e.Message, e.forTenant = p.name, "", nil, scrub.Line(failure.message()), nil
 	return &e
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/remote/transport"
 
 	"github.com/ctxchain/ctxchain/internal/attempt"
+	"github.com/ctxchain/ctxchain/internal/errs"
 )
 
 // A rank says how well a failure explains a search in which nothing worked. The higher, the better.
@@ -50,7 +51,7 @@ func (s *search) rootCause(trace Trace) *Error {
 			best, cause, tried = rank, *failure, attempted{}
 		}
 		for _, a := range r.attempts {
-			e, ok := errors.AsType[*Error](a.failure.Err)
+			e, ok := errs.AsType[*Error](a.failure.Err)
 			if !ok {
 				continue
 			}
@@ -126,7 +127,7 @@ func rankAttempt(a attempted, e *Error) rank {
 
 // isClientError reports whether the server blamed the request, rather than a condition that may pass.
 func isClientError(err error) bool {
-	response, ok := errors.AsType[*transport.Error](err)
+	response, ok := errs.AsType[*transport.Error](err)
 	return ok && response.StatusCode != http.StatusRequestTimeout && response.StatusCode < 499 // nginx's status for a closed request
 }
 

@@ -5,11 +5,16 @@ import (
 	"fmt"
 	"log/slog"
 	"maps"
+	"reflect"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/google/go-containerregistry/pkg/authn"
+
+	"github.com/ctxchain/ctxchain/internal/bounded"
+	"github.com/ctxchain/ctxchain/internal/regname"
 )
 
 const (
@@ -27,6 +32,11 @@ type Options struct {
 	FailFast bool
 	// IsolateWorkloads gives workloads nothing from Shared scopes.
 	IsolateWorkloads bool
+	// Allow is asked before any provider or request. Nil allows every registry. It
+	// gets the image's own registry, never a mirror: a host in lower case, with any
+	// port but 443, and "index.docker.io" for Docker Hub. If it returns false, the
+	// lookup fails as Blocked. It is called concurrently, and must be quick.
+	Allow func(w Workload, registry string) bool
 	// Timeout limits one Fetch. The default is 30s.
 	Timeout time.Duration
 	// Patience is how long Try waits for an Optional scope, from the start of
@@ -36,8 +46,8 @@ type Options struct {
 	// fails for a new reason, or stops being degraded. Calls come one at a time,
 	// and a slow one delays no lookup.
 	Reporter func(Change)
-	// Observe is told of each lookup and fetch, for metrics. It is called on
-	// the lookup's path and concurrently, so it must be quick.
+	// Observe is told of each lookup and fetch, and of the digests and requests of
+	// a resolver on this chain, for metrics. It is called on the lookup's path and concurrently, so it must be quick.
 	Observe func(Event)
 	// Logger gets a line for each Change. Nil is silent.
 	Logger *slog.Logger
@@ -63,9 +73,14 @@ var (
 
 // A core is what a chain shares with its views.
 type core struct {
-	opts    Options
-	closed  chan struct{}
-	reports reportQueue
+	opts        Options
+	closed      chan struct{}
+	reports     reportQueue
+	generations bounded.Map[string, *generation] // by namespace
+	attached    sync.Map                         // a reflect.Type to a pointer to its value
+	// reads counts the reads that any SharedRead has begun. It orders reads and
+	// lookups, which a clock cannot: two of them may see the same time.
+	reads atomic.Uint64
 
 	mu         sync.Mutex          // guards the fields below, and is held to close closed
 	fetches    map[*fetch]struct{} // those in progress
@@ -87,6 +102,7 @@ func New(opts Options, providers ...Provider) *Chain {
 		fetches:    map[*fetch]struct{}{},
 		afterClose: map[*func()]struct{}{},
 	}}
+	c.generations.Evicted = func(g *generation) { g.ended.Store(true) } // since Invalidate could no longer find it
 	c.caches = c.newCaches(providers, inRoot)
 	return c
 }
@@ -187,6 +203,18 @@ func (c *Chain) AfterClose(release func()) (stop func()) {
 	}
 }
 
+// Attached returns the one value of type T that belongs to c and all of its views.
+// The first call creates it. With it, clients that are made anew for each use can
+// share their connections; see [Chain.AfterClose] for releasing those. If first calls
+// are concurrent, each may run create, and all get the same one of the results.
+func Attached[T any](c *Chain, create func() *T) *T {
+	value, ok := c.attached.Load(reflect.TypeFor[T]())
+	if !ok {
+		value, _ = c.attached.LoadOrStore(reflect.TypeFor[T](), create())
+	}
+	return value.(*T)
+}
+
 func (c *core) isClosed() bool {
 	select {
 	case <-c.closed:
@@ -218,6 +246,33 @@ func (c *Chain) admit(ctx context.Context, target authn.Resource, late Reason) *
 		return contextFailure(ctx, late, "before the lookup began").forLookup(target, nil)
 	}
 	return nil
+}
+
+// admitAllowed is admit for a lookup that Options.Allow has not seen yet.
+func (c *Chain) admitAllowed(ctx context.Context, target authn.Resource, late Reason) *Error {
+	failure := c.admit(ctx, target, late)
+	if failure == nil && c.opts.Allow != nil {
+		if failure = c.refusal(target.RegistryStr()); failure != nil {
+			failure.Target = target.String()
+		}
+	}
+	return failure
+}
+
+// CheckRegistry returns an error whose Reason is Blocked if Options.Allow refuses
+// the registry to c's workload. Every lookup does this check itself.
+func (c *Chain) CheckRegistry(registry string) error {
+	if failure := c.refusal(registry); failure != nil {
+		return failure
+	}
+	return nil
+}
+
+func (c *Chain) refusal(registry string) *Error {
+	if c.opts.Allow == nil || c.opts.Allow(c.Workload(), regname.Host(registry)) {
+		return nil
+	}
+	return &Error{Reason: Blocked, Message: "the operator does not allow this registry", Hint: "use another registry, or have this one added to keychain.Options.Allow"}
 }
 
 // Isolated reports whether c looks up for a workload from which

@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"github.com/google/go-containerregistry/pkg/authn"
+
+	"github.com/ctxchain/ctxchain/internal/ptr"
 )
 
 const anonymousSource = "anonymous"
@@ -20,6 +22,8 @@ type Credential struct {
 	Source string `json:"source"`
 	// Expires is zero if the credential is not known to expire.
 	Expires time.Time `json:"expires,omitzero"`
+	// Shared is set, in the Credential that Try hands out, if its Scope is Shared.
+	Shared bool `json:"-"`
 }
 
 // Anonymous reports whether c holds no login.
@@ -34,8 +38,14 @@ func (c Credential) Format(f fmt.State, _ rune) {
 
 // clone returns a copy through which the original cannot be changed.
 func (c Credential) clone() Credential {
-	c.Config = new(*c.Config)
+	c.Config = ptr.To(*c.Config)
 	return c
+}
+
+// size returns the bytes of c's texts.
+func (c Credential) size() int {
+	config := c.Config
+	return len(c.Source) + len(config.Username) + len(config.Password) + len(config.Auth) + len(config.IdentityToken) + len(config.RegistryToken)
 }
 
 func (c Credential) secrets() []string {

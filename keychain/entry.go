@@ -15,12 +15,14 @@ const refetchEvery = 10 * time.Second
 // An entry is what the chain knows about one scope of one provider. Warm lookups
 // read its atomic fields without a lock.
 type entry struct {
-	cache     *providerCache
-	key       entryKey
-	health    string // the Scope's Health
-	state     atomic.Pointer[entryState]
-	running   atomic.Pointer[fetch] // nil unless a Fetch is in progress
-	lastAsked atomic.Int64          // in Unix seconds
+	cache      *providerCache
+	key        entryKey
+	health     string // the Scope's Health
+	namespace  string // empty for the process's own scopes
+	generation *generation
+	state      atomic.Pointer[entryState]
+	running    atomic.Pointer[fetch] // nil unless a Fetch is in progress
+	lastAsked  atomic.Int64          // in Unix seconds
 
 	mu          sync.Mutex // held to store state or running, and guards refetchedAt
 	refetchedAt time.Time
@@ -48,6 +50,24 @@ func (s *entryState) message() string {
 	return strings.Join(s.notes, "; ")
 }
 
+// size returns the bytes of the texts that the state keeps.
+func (s *entryState) size() (bytes int) {
+	notes := s.notes
+	if s.cached != nil {
+		notes = s.cached.Notes
+		for _, c := range s.cached.Credentials {
+			bytes += c.size()
+		}
+	}
+	for _, note := range notes {
+		bytes += len(note)
+	}
+	if s.failure != nil {
+		bytes += len(s.failure.Message)
+	}
+	return bytes
+}
+
 // A providerResult is what a lookup gets from one provider. It has both
 // credentials and a failure if a refresh failed and the old credentials still hold.
 type providerResult struct {
@@ -64,8 +84,20 @@ func (r *providerResult) failed() bool { return r.failure != nil && len(r.creden
 
 func newEntry(q *query) *entry {
 	e := &entry{cache: q.cache, key: q.key, health: q.health}
+	if !q.key.shared {
+		e.namespace = q.view.workload.Namespace
+	}
+	e.generation = q.cache.core.generationOf(e.namespace)
 	e.state.Store(&entryState{health: StatePending, since: time.Now()})
 	return e
+}
+
+// hasAbandonedFetch reports whether a Fetch that ignores its context is still running.
+func (e *entry) hasAbandonedFetch() bool {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	f := e.running.Load()
+	return f != nil && f.abandoned
 }
 
 func (e *entry) sharesRow() bool { return e.health != "" }
@@ -88,6 +120,7 @@ func (q *query) get(ctx context.Context, source string) (providerResult, *pendin
 		state, now := e.state.Load(), time.Now()
 		if second := now.Unix(); e.lastAsked.Load() != second {
 			e.lastAsked.Store(second)
+			e.offerAsRepresentative()
 		}
 		if state.outage != nil && e.leaveOutageIfOver(state, now) {
 			continue
@@ -128,7 +161,7 @@ func (e *entry) leaveOutageIfOver(state *entryState, now time.Time) bool {
 
 // getNewer is get for a caller whose cached result the registry has refused. It
 // reports false if nothing newer can be had yet.
-func (q *query) getNewer(ctx context.Context, refused *cachedResult) (providerResult, *pendingFetch, bool) {
+func (q *query) getNewer(ctx context.Context, refused *cachedResult, readsBefore uint64) (providerResult, *pendingFetch, bool) {
 	e := q.entry()
 	e.mu.Lock()
 	defer e.mu.Unlock()
@@ -142,10 +175,27 @@ func (q *query) getNewer(ctx context.Context, refused *cachedResult) (providerRe
 		}
 		e.refetchedAt = now
 	}
-	req := q.fetchRequest()
-	req.Refused = true
-	r, pending := e.joinFetch(ctx, req, nil)
+	r, pending := e.joinFetch(ctx, q, q.refusedRequest(readsBefore), nil)
 	return r, pending, true
+}
+
+// getFresh is get for a lookup that is about to fail, and must not do so on what
+// was read before it began. It reports false if the source is down.
+func (q *query) getFresh(ctx context.Context, readsBefore uint64) (providerResult, *pendingFetch, bool) {
+	e := q.entry()
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if state := e.state.Load(); state.backingOff(time.Now()) && Transient(state.failure) {
+		return providerResult{}, nil, false
+	}
+	r, pending := e.joinFetch(ctx, q, q.refusedRequest(readsBefore), nil)
+	return r, pending, true
+}
+
+func (q *query) refusedRequest(readsBefore uint64) Request {
+	req := q.fetchRequest()
+	req.Refused, req.readsBefore = true, readsBefore
+	return req
 }
 
 // usable returns the cached result of state, if that can be used without a fetch.
@@ -200,7 +250,7 @@ func (e *entry) fetchUnlessChanged(ctx context.Context, q *query, state *entrySt
 	if cached := state.cached; cached != nil && due(cached.recheckAt, now) && !due(cached.expires, now) {
 		previous = cached
 	}
-	r, pending := e.joinFetch(ctx, q.fetchRequest(), previous)
+	r, pending := e.joinFetch(ctx, q, q.fetchRequest(), previous)
 	return r, pending, true
 }
 
@@ -232,6 +282,10 @@ func (e *entry) setState(next *entryState, now time.Time) {
 	}
 	next.since = now
 	e.state.Store(next)
+	e.offerAsRepresentative()
+	if present, _ := e.cache.entries.Peek(e.key); present == e {
+		e.cache.entries.Resize(e.key, len(e.key.scope)+next.size())
+	}
 }
 
 // storeFailure records a failed fetch. The caller holds e.mu.

@@ -40,6 +40,8 @@ type Error struct {
 	// Err is the cause, for errors.Is and errors.As. It is printed only in place
 	// of an empty Message.
 	Err error `json:"-"`
+
+	forTenant *Error // what TenantMessage shows; set if the lookup was for a workload
 }
 
 // Error returns the cause, the sources tried and the hint, and says each thing once.
@@ -90,7 +92,7 @@ func (e *Error) degrades() bool {
 // forLookup returns a copy of a failure, which may be shared, for one lookup.
 func (e *Error) forLookup(target authn.Resource, trace Trace) *Error {
 	own := *e
-	own.Target, own.Trace = target.String(), trace
+	own.Target, own.Trace, own.forTenant = target.String(), trace, nil
 	return &own
 }
 

@@ -2,16 +2,23 @@ package keychain
 
 import "time"
 
-// An Event is one lookup or fetch. It holds no text that a tenant can choose, so
-// every field but Duration is fit for a metric's label.
+// An Event is one lookup, fetch, digest or request. It holds no text that a tenant
+// can choose, so every field but Status and Duration is fit for a metric's label.
 type Event struct {
-	Kind     EventKind
+	Kind EventKind
+	// Provider is the one that was asked. For a digest, it is the one whose
+	// credential was accepted, or else the one that failed, if any.
 	Provider string
-	// Reason is empty unless it failed.
+	// Reason is empty unless it failed. For a request, that means that it got no response.
 	Reason Reason
-	// Cached is set for a lookup that needed no fetch.
+	// Cached is set for a lookup that needed no fetch, and for a digest that needed
+	// no request because its image is pinned or skipped.
 	Cached bool
-	// Duration is how long a fetch took.
+	// Mirror is set for a digest that a mirror gave, and for a request on a mirror's behalf.
+	Mirror bool
+	// Status is the HTTP status of a request's response, or zero.
+	Status int
+	// Duration is how long a fetch or a digest took, or a request until its response's headers.
 	Duration time.Duration
 }
 
@@ -20,9 +27,14 @@ type EventKind string
 
 // The kinds of event.
 const (
-	EventLookup EventKind = "lookup" // the chain wanted one provider's result
-	EventFetch  EventKind = "fetch"  // a Fetch ended
+	EventLookup  EventKind = "lookup"  // the chain wanted one provider's result
+	EventFetch   EventKind = "fetch"   // a Fetch ended
+	EventDigest  EventKind = "digest"  // a resolver looked up one image
+	EventRequest EventKind = "request" // a resolver sent a request to a registry, its token endpoint or its storage
 )
+
+// Observer returns Options.Observe, through which a client that is built on the chain reports its own events.
+func (c *Chain) Observer() func(Event) { return c.opts.Observe }
 
 func (p *providerCache) observeLookup(r *providerResult, cached bool) {
 	if p.core.opts.Observe == nil {

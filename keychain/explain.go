@@ -9,7 +9,7 @@ import (
 // Explain says what every provider has for the target, without asking the
 // registry. It asks them all at once, and waits for them until ctx ends.
 func (c *Chain) Explain(ctx context.Context, target authn.Resource) Trace {
-	if err := c.admit(ctx, target, ProviderTimeout); err != nil {
+	if err := c.admitAllowed(ctx, target, ProviderTimeout); err != nil {
 		return Trace{failedStep(err)}
 	}
 	s := search{chain: c, target: target, purpose: forExplain, unasked: c.caches, anonymousTried: true}

@@ -9,16 +9,23 @@ import (
 
 	"golang.org/x/sync/singleflight"
 
-	"github.com/ctxchain/ctxchain/internal/bounded"
+	"github.com/ctxchain/ctxchain/internal/errs"
 	"github.com/ctxchain/ctxchain/internal/scrub"
 )
 
-// timeoutGrace lets a provider that obeys ctx explain its own timeout.
-const timeoutGrace = 100 * time.Millisecond
+const (
+	// timeoutGrace lets a provider that obeys ctx explain its own timeout.
+	timeoutGrace = 100 * time.Millisecond
+	// One provider may have maxFetches in progress, and one namespace a quarter of them.
+	maxFetches          = 10_000
+	maxNamespaceFetches = maxFetches / 4
+)
 
 // A fetch is one call of a provider's Fetch. Only abandoned changes, under the entry's lock.
 type fetch struct {
 	entry       *entry
+	request     Request
+	turn        *turn // nil unless the Scope limits its Concurrency
 	started     time.Time
 	lastFailure *Error // of the fetch before this one
 	cancel      context.CancelFunc
@@ -37,12 +44,12 @@ type pendingFetch struct {
 
 // joinFetch is the one place where concurrent fetches are merged. It joins the
 // entry's fetch or starts one, or else returns why it cannot. The caller holds e.mu.
-func (e *entry) joinFetch(ctx context.Context, req Request, previous *cachedResult) (providerResult, *pendingFetch) {
+func (e *entry) joinFetch(ctx context.Context, q *query, req Request, previous *cachedResult) (providerResult, *pendingFetch) {
 	f := e.running.Load()
 	switch {
 	case f == nil:
 		var failure *Error
-		if f, ctx, failure = e.newFetch(ctx); failure != nil {
+		if f, ctx, failure = e.newFetch(ctx, req, q.limit); failure != nil {
 			return providerResult{failure: failure}, nil
 		}
 	case f.abandoned && e.state.Load().failure == nil: // its outage has ended, but this fetch has not
@@ -50,7 +57,10 @@ func (e *entry) joinFetch(ctx context.Context, req Request, previous *cachedResu
 	case f.abandoned:
 		return providerResult{failure: e.cache.timeoutFailure(nil)}, nil
 	}
-	done := e.cache.fetches.DoChan(e.flightKey(), func() (any, error) { return f.run(ctx, req, previous), nil })
+	if f.turn != nil {
+		e.cache.gate.enqueue(f.turn, req.Workload.Namespace)
+	}
+	done := e.cache.fetches.DoChan(e.flightKey(), func() (any, error) { return f.run(ctx, previous), nil })
 	return providerResult{}, &pendingFetch{f, done}
 }
 
@@ -60,38 +70,106 @@ func (e *entry) flightKey() string { return fmt.Sprintf("%p", e) }
 
 // newFetch registers a fetch, and returns the context for it. That has the
 // caller's values, but not the caller's cancellation. The caller holds e.mu.
-func (e *entry) newFetch(ctx context.Context) (*fetch, context.Context, *Error) {
+func (e *entry) newFetch(ctx context.Context, req Request, concurrency int) (*fetch, context.Context, *Error) {
 	p, c := e.cache, e.cache.core
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.isClosed() {
 		return nil, nil, errClosed()
 	}
-	if p.fetching.Load() >= bounded.DefaultLimit {
-		return nil, nil, &Error{Reason: ProviderThrottled, Provider: p.name, Message: "the limit of 10,000 fetches in progress is reached"}
+	if failure := p.countFetch(req.Workload.Namespace); failure != nil {
+		return nil, nil, failure
 	}
-	f := &fetch{entry: e, started: time.Now(), lastFailure: e.state.Load().failure, returned: make(chan struct{})}
-	ctx, f.cancel = context.WithTimeout(context.WithoutCancel(ctx), c.opts.Timeout)
-	p.fetching.Add(1)
+	f := &fetch{entry: e, request: req, started: time.Now(), lastFailure: e.state.Load().failure, returned: make(chan struct{})}
+	if concurrency > 0 {
+		f.turn = newTurn(concurrency)
+	}
+	ctx, f.cancel = context.WithCancel(context.WithoutCancel(ctx))
 	c.fetches[f] = struct{}{}
 	e.running.Store(f)
 	return f, ctx, nil
 }
 
+// countFetch counts one more fetch in progress, or returns the limit that forbids it.
+func (p *providerCache) countFetch(namespace string) *Error {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	switch {
+	case p.fetching >= maxFetches:
+		return &Error{Reason: ProviderThrottled, Provider: p.name, Message: "the limit of 10,000 fetches in progress is reached"}
+	case namespace != "" && p.fetchingFor[namespace] >= maxNamespaceFetches:
+		return &Error{Reason: ProviderThrottled, Provider: p.name, Message: "the limit of 2,500 fetches in progress for one namespace is reached"}
+	case p.fetchingFor == nil:
+		p.fetchingFor = map[string]int{}
+	}
+	p.fetching++
+	p.fetchingFor[namespace]++
+	return nil
+}
+
+func (p *providerCache) uncountFetch(namespace string) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.fetching--
+	if p.fetchingFor[namespace]--; p.fetchingFor[namespace] == 0 {
+		delete(p.fetchingFor, namespace)
+	}
+}
+
+// awaitTurn returns nil once the fetch may run, or else why it never will.
+func (f *fetch) awaitTurn() *Error {
+	if f.turn == nil {
+		return nil
+	}
+	p := f.entry.cache
+	timer := time.NewTimer(p.core.opts.Timeout)
+	defer timer.Stop()
+	select {
+	case <-f.turn.admitted:
+		return nil
+	case <-p.core.closed:
+		return errClosed()
+	case <-timer.C:
+		message := fmt.Sprintf("only %d fetches run at a time, and half as many for one namespace; this one got no turn within %s", f.turn.limit, p.core.opts.Timeout)
+		return &Error{Reason: ProviderThrottled, Provider: p.name, Message: message}
+	}
+}
+
+// withdraw ends a fetch that has not run. That says nothing about the provider, so nothing is cached.
+func (f *fetch) withdraw() {
+	defer f.unregister()
+	f.entry.mu.Lock()
+	defer f.entry.mu.Unlock()
+	f.entry.clearRunning()
+}
+
+// clearRunning makes way for the next fetch. The caller holds e.mu, so that the
+// entry and singleflight agree on what is running.
+func (e *entry) clearRunning() {
+	e.running.Store(nil)
+	e.cache.fetches.Forget(e.flightKey())
+}
+
 // run returns the outcome of the fetch by the chain's Timeout, whatever the
 // provider does. So Fetch gets a goroutine of its own, in which it may ignore
 // ctx, panic or call runtime.Goexit.
-func (f *fetch) run(ctx context.Context, req Request, previous *cachedResult) providerResult {
-	p := f.entry.cache
+func (f *fetch) run(ctx context.Context, previous *cachedResult) providerResult {
+	if failure := f.awaitTurn(); failure != nil {
+		f.withdraw()
+		return providerResult{failure: failure}
+	}
+	p, req, began := f.entry.cache, f.request, time.Now()
 	overdue := time.NewTimer(p.core.opts.Timeout + timeoutGrace)
 	stored := make(chan providerResult, 1)
 	go func() {
+		ctx, cancel := context.WithTimeout(ctx, p.core.opts.Timeout)
+		defer cancel()
 		var result Result
 		failure := &Error{Reason: ProviderUnavailable, Provider: p.name, Message: "Fetch ended its goroutine without returning, as runtime.Goexit and t.Fatal do"}
 		defer func() { stored <- f.finish(result, previous, failure) }()
 		defer func() {
 			if overdue.Stop() {
-				p.observeFetch(f.started, failure)
+				p.observeFetch(began, failure)
 			}
 		}()
 		result, failure = p.callFetch(ctx, req, previous)
@@ -105,7 +183,7 @@ func (f *fetch) run(ctx context.Context, req Request, previous *cachedResult) pr
 	case r := <-stored:
 		return r
 	case <-overdue.C:
-		p.observeFetch(f.started, p.timeoutFailure(nil))
+		p.observeFetch(began, p.timeoutFailure(nil))
 	case <-p.core.closed:
 	}
 	if r, ok := f.abandon(); ok {
@@ -120,9 +198,7 @@ func (f *fetch) finish(result Result, previous *cachedResult, failure *Error) pr
 	defer f.unregister()
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	// Both happen under e.mu, so that the entry and singleflight agree on what is running.
-	e.running.Store(nil)
-	e.cache.fetches.Forget(e.flightKey())
+	e.clearRunning()
 	switch {
 	case e.cache.core.isClosed():
 		return providerResult{failure: errClosed()}
@@ -149,9 +225,11 @@ func (f *fetch) abandon() (providerResult, bool) {
 func (f *fetch) unregister() {
 	p := f.entry.cache
 	f.cancel()
+	if p.uncountFetch(f.request.Workload.Namespace); f.turn != nil {
+		p.gate.leave(f.turn)
+	}
 	p.core.mu.Lock()
 	defer p.core.mu.Unlock()
-	p.fetching.Add(-1)
 	delete(p.core.fetches, f)
 	close(f.returned)
 }
@@ -170,7 +248,7 @@ func (p *providerCache) callFetch(ctx context.Context, req Request, previous *ca
 	if err == nil {
 		return p.normalize(result), nil
 	}
-	if typed, ok := errors.AsType[*Error](err); ok && typed.Reason != "" {
+	if typed, ok := errs.AsType[*Error](err); ok && typed.Reason != "" {
 		return Result{}, p.attribute(typed)
 	}
 	switch {

@@ -5,6 +5,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/ctxchain/ctxchain/internal/bounded"
 )
 
 // maxOutages is how many failures of single scopes one row tells apart.
@@ -31,8 +33,9 @@ type healthRow struct {
 
 // An outage is one cause of failure, and is shared by the scopes that fail for it.
 type outage struct {
-	failure *Error // the latest
-	retryAt time.Time
+	failure    *Error // the latest
+	retryAt    time.Time
+	generation *generation
 
 	lastAsked atomic.Int64 // when one of its scopes was last asked for, in Unix seconds
 	over      atomic.Bool  // its scopes should forget their failures
@@ -44,6 +47,9 @@ func (o *outage) lapsesAt() time.Time { return time.Unix(o.lastAsked.Load(), 0).
 // that the entry is part of from now on. failure is nil for a fetch that shows
 // that the whole source works. The caller holds e.mu.
 func (e *entry) recordHealth(next *entryState, failure *Error) {
+	if e.generation.isOver() {
+		return
+	}
 	last, key := e.state.Load().outage, e.rowKey()
 	row, ok := e.cache.rows.Get(key)
 	degrades := failure != nil && failure.degrades()
@@ -51,14 +57,15 @@ func (e *entry) recordHealth(next *entryState, failure *Error) {
 		return
 	}
 	if !ok {
-		row = e.cache.rows.Ensure(key, func() *healthRow { return &healthRow{cache: e.cache, key: key} })
+		row = e.cache.rows.Ensure(key, bounded.Charge{Owner: e.namespace, Bytes: len(key.name) + len(failure.Message)}, func() *healthRow { return &healthRow{cache: e.cache, key: key} })
 	}
 	row.change(Row{State: next.health, Message: next.message()}, func() {
 		own := !e.sharesRow()
+		row.end(func(o *outage) bool { return o.generation.isOver() })
 		switch {
 		case degrades:
 			next.outage = row.join(last, failure, own)
-			next.outage.failure, next.outage.retryAt = failure, next.retryAt
+			next.outage.failure, next.outage.retryAt, next.outage.generation = failure, next.retryAt, e.generation
 			next.outage.lastAsked.Store(max(next.outage.lastAsked.Load(), e.lastAsked.Load()))
 		case failure == nil:
 			row.end(func(o *outage) bool { return o == last || own || !o.failure.ScopeSpecific })
@@ -102,7 +109,9 @@ func (r *healthRow) change(otherwise Row, edit func()) {
 	before, was := r.degradedLocked()
 	edit()
 	if is := len(r.outages) > 0; is != was {
-		r.since = time.Now()
+		if r.since = time.Now(); r.key.shared {
+			r.cache.noteDegraded(r, is)
+		}
 	}
 	r.scheduleLapse()
 
@@ -139,11 +148,11 @@ func (r *healthRow) degraded() (Row, bool) {
 	return r.degradedLocked()
 }
 
-// lapse ends the outages that nobody has asked about for a while, or all of
-// them. Otherwise the Reporter would never hear that they are over.
+// lapse ends the outages that were invalidated or that nobody has asked about for
+// a while, or all of them. Otherwise the Reporter would never hear that they are over.
 func (r *healthRow) lapse(all bool) {
 	r.change(Row{State: StateLapsed}, func() {
-		r.end(func(o *outage) bool { return all || due(o.lapsesAt(), time.Now()) })
+		r.end(func(o *outage) bool { return all || o.generation.isOver() || due(o.lapsesAt(), time.Now()) })
 	})
 }
 

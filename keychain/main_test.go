@@ -15,6 +15,7 @@ import (
 	"github.com/google/go-containerregistry/pkg/name"
 	"go.uber.org/goleak"
 
+	"github.com/ctxchain/ctxchain/internal/errs"
 	"github.com/ctxchain/ctxchain/keychain"
 )
 
@@ -210,7 +211,7 @@ func equal[T any](t *testing.T, what string, got, want T) {
 
 func wantError(t *testing.T, err error, reason keychain.Reason, texts ...string) keychain.Error {
 	t.Helper()
-	e, ok := errors.AsType[*keychain.Error](err)
+	e, ok := errs.AsType[*keychain.Error](err)
 	if !ok || e.Reason != reason {
 		t.Fatalf("error = %v, want %s", err, reason)
 	}

@@ -37,6 +37,9 @@ type Request struct {
 	addedForWorkload bool
 	// callee is the provider whose Fetch the chain calls. It is a pointer, so that printing a Request cannot show what that holds.
 	callee *Provider
+	// core is that of the chain that calls Fetch, and readsBefore is its count of reads when the lookup began.
+	core        *core
+	readsBefore uint64
 }
 
 // AddedForWorkload reports whether the provider was added to a workload's own view,
@@ -61,6 +64,16 @@ type Scope struct {
 	// source is reported once. The first of them to succeed again ends the failure
 	// for all, unless that is ScopeSpecific.
 	Health string
+	// Recheck is for a source that users mend and then retry at once, as they do a
+	// pull secret. Before Try fails with a refusal, it fetches the scope again, with
+	// Request.Refused set, whatever is cached. Such a Fetch must be cheap: see
+	// SharedRead.RereadEvery.
+	Recheck bool
+	// Concurrency, unless it is zero, is for a Fetch that is costly, as one that runs
+	// a program is. It waits until fewer than this many of the provider's are running,
+	// and fewer than half as many for its namespace. After Options.Timeout without a
+	// turn, its lookups get ProviderThrottled, which degrades nothing.
+	Concurrency int
 }
 
 // Need says how a lookup treats a provider that is slow or failing.

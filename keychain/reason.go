@@ -6,6 +6,8 @@ import (
 	"net/http"
 
 	"github.com/google/go-containerregistry/pkg/v1/remote/transport"
+
+	"github.com/ctxchain/ctxchain/internal/errs"
 )
 
 // A Reason is the root cause of a failure, in a form fit for a Kubernetes condition.
@@ -58,13 +60,13 @@ const (
 // cancelled context and go-containerregistry's [*transport.Error]. For any other
 // error, and for nil, it returns "".
 func ReasonOf(err error) Reason {
-	if e, ok := errors.AsType[*Error](err); ok && e != nil {
+	if e, ok := errs.AsType[*Error](err); ok && e != nil {
 		return e.Reason
 	}
 	if errors.Is(err, context.Canceled) {
 		return Canceled
 	}
-	response, ok := errors.AsType[*transport.Error](err)
+	response, ok := errs.AsType[*transport.Error](err)
 	if !ok {
 		return ""
 	}

@@ -14,6 +14,7 @@ type record struct {
 	result   providerResult
 	skipped  *pendingFetch // set while the search has gone on without waiting for the provider
 	attempts []attempted
+	fresh    bool // its source was read after the lookup began, or cannot be
 }
 
 // A recordBuffer saves a warm lookup from allocating its records, which would take a fifth of its time.

@@ -19,7 +19,7 @@ func (c *Chain) Resolve(target authn.Resource) (authn.Authenticator, error) {
 // FailFast is set. A slow Optional scope is skipped after half the time that ctx
 // has left, or after Patience if its last fetch failed.
 func (c *Chain) ResolveContext(ctx context.Context, target authn.Resource) (authn.Authenticator, error) {
-	if err := c.admit(ctx, target, ProviderTimeout); err != nil {
+	if err := c.admitAllowed(ctx, target, ProviderTimeout); err != nil {
 		return nil, err
 	}
 	buffer := recordBuffers.Get().(*recordBuffer)
@@ -31,5 +31,5 @@ func (c *Chain) ResolveContext(ctx context.Context, target authn.Resource) (auth
 		}
 		return newAuthenticator(&s.records[first.record], first.Credential), nil
 	}
-	return nil, s.stopped.forLookup(target, s.trace())
+	return nil, c.failed(s.stopped.forLookup(target, s.trace()), s.records)
 }

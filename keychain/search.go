@@ -25,9 +25,10 @@ const (
 // stop. Try, ResolveContext and Explain each run one. It belongs to one
 // goroutine, so it has no lock.
 type search struct {
-	chain   *Chain
-	target  authn.Resource
-	purpose purpose
+	chain       *Chain
+	target      authn.Resource
+	purpose     purpose
+	readsBefore uint64 // the chain's count of reads when the search began
 
 	unasked        []*providerCache
 	records        []record     // one for each provider that was reached, then one for anonymous access
@@ -42,8 +43,8 @@ type search struct {
 	release  bool        // the held-back sources are next
 
 	accepted bool
-	final    error  // an attempt's error that no other credential could change
-	stopped  *Error // why the search was cut short: ctx, Close, or a provider's failure
+	final    *attempt.Failure // one that no other credential could change
+	stopped  *Error           // why the search was cut short: ctx, Close, or a provider's failure
 }
 
 // A candidate is a credential to try, and the index of the record that it is from.
@@ -103,6 +104,8 @@ func (s *search) next(ctx context.Context) (c candidate, ok bool) {
 			s.anonymousTried, s.records = true, append(s.records, record{})
 			return candidate{Credential{Config: &authn.AuthConfig{}, Source: anonymousSource}, len(s.records) - 1}, true
 
+		case s.recheck(ctx):
+
 		case len(s.secondChances) > 0:
 			c, s.secondChances = s.secondChances[0], s.secondChances[1:]
 			return c, true
@@ -123,7 +126,7 @@ func (s *search) report(c candidate, failure *attempt.Failure) {
 	case failure.Next == attempt.Stop:
 		// Only a provider that was skipped is still worth waiting for, and the
 		// sources held back if the registry may have hidden the image from anonymous access.
-		s.final, s.release = failure.Err, c.Anonymous() && ReasonOf(failure.Err) == NotFound
+		s.final, s.release = failure, c.Anonymous() && ReasonOf(failure.Err) == NotFound
 		s.queue, s.postponed, s.unasked, s.secondChances, s.anonymousTried = nil, nil, nil, nil, true
 	default:
 		s.release = true // the earlier search is no guide any more
@@ -173,6 +176,11 @@ func (s *search) ask(ctx context.Context, cache *providerCache, deferred Provide
 		return
 	}
 	result, pending := q.get(ctx, "")
+	if q.recheck && result.failed() && s.chain.opts.FailFast && s.purpose == forTry { // the search would end on what is remembered
+		if again, next, ok := q.getFresh(ctx, s.readsBefore); ok {
+			result, pending = again, next
+		}
+	}
 	s.records = append(s.records, record{query: q, result: result, skipped: pending})
 	if pending != nil && s.purpose == forExplain { // which starts every fetch before it waits for any
 		return
@@ -206,18 +214,46 @@ func (s *search) refetchRefused(ctx context.Context) bool {
 			continue
 		}
 		r.result.fromCache = false
-		result, pending, ok := r.query.getNewer(ctx, r.result.cached)
+		result, pending, ok := r.query.getNewer(ctx, r.result.cached, s.readsBefore)
 		if !ok {
 			continue
 		}
-		if r.skipped = pending; pending == nil {
-			r.result = result
-		}
-		s.take(ctx, i, s.waitLimit(ctx, &r.query, pending))
-		r.result.fromCache = false
+		s.takeAgain(ctx, i, result, pending)
 		return true
 	}
 	return false
+}
+
+// recheck gives one more turn to a scope that has Recheck set, in a search that would otherwise end with a refusal.
+func (s *search) recheck(ctx context.Context) bool {
+	refused := func(r record) bool {
+		return slices.ContainsFunc(r.attempts, func(a attempted) bool { return a.failure != nil && a.failure.Next == attempt.Refused })
+	}
+	i := slices.IndexFunc(s.records, func(r record) bool { return r.query.recheck && !r.fresh && r.skipped == nil })
+	if i < 0 || s.final != nil || !slices.ContainsFunc(s.records, refused) {
+		return false
+	}
+	if result, pending, ok := s.records[i].query.getFresh(ctx, s.readsBefore); ok {
+		s.takeAgain(ctx, i, result, pending)
+	} else {
+		s.records[i].fresh = true
+	}
+	return true
+}
+
+// takeAgain is take for a later result of a record.
+func (s *search) takeAgain(ctx context.Context, index int, result providerResult, pending *pendingFetch) {
+	r := &s.records[index]
+	if r.skipped = pending; pending == nil {
+		r.result = result
+	}
+	if pending != nil { // it may be one that an older lookup began
+		r.fresh = pending.request.Refused && pending.request.readsBefore >= s.readsBefore
+	} else {
+		r.fresh = result.failed()
+	}
+	s.take(ctx, index, s.waitLimit(ctx, &r.query, pending))
+	r.result.fromCache = false
 }
 
 // awaitSkipped waits for the first provider that was skipped because it was slow.

@@ -13,17 +13,19 @@ import (
 // A SharedRead lets the fetches of several scopes share one read of what they
 // all depend on: a file, a pod's secrets, or the token that each scope exchanges
 // for its own. Make it a field of the provider. The zero value is ready to use. It
-// is safe for concurrent use, starts no goroutine, and must not be copied.
+// is safe for concurrent use, starts no goroutine, and must not be copied. It keeps
+// 10,000 readings and 16 MiB at most, and obeys [Chain.Invalidate].
 type SharedRead[T any] struct {
 	// AcrossWorkloads is for what belongs to no workload, such as the process's own
 	// identity. Unless it is set, each workload has readings of its own.
 	AcrossWorkloads bool
-	// Limit is how many readings are kept. The default is 10,000.
-	Limit int
+	// RereadEvery, unless it is zero, is the least time between two reads of one
+	// thing that are made only because of a refusal.
+	RereadEvery time.Duration
 
 	kept bounded.Map[readKey, *readOutcome[T]]
 
-	mu      sync.Mutex // guards running, and kept's Limit until it is set
+	mu      sync.Mutex // guards running
 	running map[readKey]*runningRead[T]
 }
 
@@ -34,6 +36,8 @@ type Reading[T any] struct {
 	Until time.Time
 	// Key says which of the keys that Get was given it is kept under. The default is the first.
 	Key string
+	// Size is roughly how many bytes Value holds, if a tenant can make that large.
+	Size int
 }
 
 type readKey struct {
@@ -44,6 +48,17 @@ type readKey struct {
 type readOutcome[T any] struct {
 	Reading[T] // after a failure, Value is that of the last reading
 	err        error
+
+	core       *core // of the chain that it was read for, or nil
+	generation *generation
+	serial     uint64    // its place among that chain's reads
+	rereadAt   time.Time // when the last read began that was made only because of a refusal
+}
+
+// serves reports whether a fetch may use the outcome, its Until apart.
+func (s *SharedRead[T]) serves(o *readOutcome[T], req Request) bool {
+	readSince := req.core != nil && o.core == req.core && o.serial > req.readsBefore
+	return !o.generation.isOver() && (!req.Refused || readSince || time.Since(o.rereadAt) < s.RereadEvery)
 }
 
 func (o *readOutcome[T]) result() (Reading[T], error) {
@@ -63,7 +78,8 @@ type runningRead[T any] struct {
 // Get returns a reading that still holds, or else calls read in the caller's
 // goroutine. Concurrent calls wait for that one, each until its own ctx ends. read
 // gets the last value, or the zero one, to reuse what has not changed. Its error is
-// shared too, for a second. If req.Refused is set, nothing that was kept is used.
+// shared too, for a second. If req.Refused is set, nothing is used that was read
+// before the lookup began, unless RereadEvery says so.
 //
 // A provider that reads several things names each by a key. It gives more than one
 // key if only the reading can tell how much it covers: a reading under any of them
@@ -79,7 +95,7 @@ func (s *SharedRead[T]) Get(ctx context.Context, req Request, read func(previous
 	for {
 		s.mu.Lock()
 		last, holds := s.last(first.workload, keys)
-		if holds && !req.Refused {
+		if holds && s.serves(last, req) {
 			s.mu.Unlock()
 			return last.result()
 		}
@@ -87,7 +103,7 @@ func (s *SharedRead[T]) Get(ctx context.Context, req Request, read func(previous
 		s.mu.Unlock()
 		if !joined {
 			defer s.finish(first, running)
-			return s.run(ctx, first, last.Value, read, running)
+			return s.run(ctx, req, first, last, read, running)
 		}
 
 		select {
@@ -97,10 +113,11 @@ func (s *SharedRead[T]) Get(ctx context.Context, req Request, read func(previous
 		}
 		switch outcome := running.outcome; {
 		case outcome == nil: // its caller has gone, so it is another's turn
+		case req.core != nil && !s.serves(outcome, req): // it began too early
 		case slices.Contains(keys, outcome.Key):
 			return outcome.result()
 		default: // it turned out not to cover this request
-			return s.run(ctx, first, last.Value, read, new(runningRead[T]))
+			return s.run(ctx, req, first, last, read, new(runningRead[T]))
 		}
 	}
 }
@@ -109,7 +126,7 @@ func (s *SharedRead[T]) Get(ctx context.Context, req Request, read func(previous
 func (s *SharedRead[T]) last(workload string, keys []string) (last *readOutcome[T], holds bool) {
 	for _, key := range keys {
 		outcome, ok := s.kept.Get(readKey{workload, key})
-		if ok && time.Now().Before(outcome.Until) {
+		if ok && time.Now().Before(outcome.Until) && !outcome.generation.isOver() {
 			return outcome, true
 		}
 		last = cmp.Or(last, outcome)
@@ -120,7 +137,7 @@ func (s *SharedRead[T]) last(workload string, keys []string) (last *readOutcome[
 // join returns the read that is running for key, or registers a new one. The caller holds s.mu.
 func (s *SharedRead[T]) join(key readKey) (_ *runningRead[T], joined bool) {
 	if s.running == nil {
-		s.running, s.kept.Limit = map[readKey]*runningRead[T]{}, max(s.Limit, 0)
+		s.running = map[readKey]*runningRead[T]{}
 	}
 	running, joined := s.running[key]
 	if !joined {
@@ -130,16 +147,26 @@ func (s *SharedRead[T]) join(key readKey) (_ *runningRead[T], joined bool) {
 	return running, joined
 }
 
-func (s *SharedRead[T]) run(ctx context.Context, key readKey, previous T, read func(T) (Reading[T], error), running *runningRead[T]) (Reading[T], error) {
-	reading, err := read(previous)
-	reading.Key = cmp.Or(reading.Key, key.key)
-	if err != nil {
-		reading.Value, reading.Until = previous, time.Now().Add(minBackoff)
+func (s *SharedRead[T]) run(ctx context.Context, req Request, key readKey, last *readOutcome[T], read func(T) (Reading[T], error), running *runningRead[T]) (Reading[T], error) {
+	outcome := &readOutcome[T]{core: req.core, rereadAt: last.rereadAt}
+	if req.Refused {
+		outcome.rereadAt = time.Now()
 	}
-	outcome := &readOutcome[T]{reading, err}
+	if req.core != nil {
+		namespace := req.Workload.Namespace
+		if s.AcrossWorkloads {
+			namespace = ""
+		}
+		outcome.generation, outcome.serial = req.core.generationOf(namespace), req.core.reads.Add(1)
+	}
+	outcome.Reading, outcome.err = read(last.Value)
+	outcome.Key = cmp.Or(outcome.Key, key.key)
+	if outcome.err != nil {
+		outcome.Value, outcome.Size, outcome.Until = last.Value, last.Size, time.Now().Add(minBackoff)
+	}
 	if ctx.Err() == nil { // otherwise it may say more about this caller than about the source
 		running.outcome = outcome
-		s.kept.Put(readKey{key.workload, reading.Key}, outcome)
+		s.kept.Put(readKey{key.workload, outcome.Key}, outcome, bounded.Charge{Owner: req.Workload.Namespace, Bytes: len(outcome.Key) + max(outcome.Size, 0)})
 	}
 	return outcome.result()
 }

@@ -122,12 +122,22 @@ func TestSharedRead(t *testing.T) {
 		noError(t, err)
 		equal(t, "the reading for another image", got.Value, -1)
 	})
-	run(t, "it keeps no more than its limit", func(t *testing.T) {
-		var c counter
-		c.Limit = 2
-		for i := range 3 {
-			c.want(t, i+1, own, fmt.Sprint(i))
+	run(t, "it keeps no more than 16 MiB", func(t *testing.T) {
+		var shared keychain.SharedRead[int]
+		reads := 0
+		get := func(key int) {
+			_, err := shared.Get(t.Context(), own, func(int) (keychain.Reading[int], error) {
+				reads++
+				return keychain.Reading[int]{Until: time.Now().Add(time.Hour), Size: 1 << 20}, nil
+			}, fmt.Sprint(key))
+			noError(t, err)
 		}
-		c.want(t, 4, own, "0")
+		for key := range 20 {
+			get(key)
+		}
+		get(19)
+		equal(t, "the reads after the newest is asked for again", reads, 20)
+		get(0)
+		equal(t, "the reads after the oldest is asked for again", reads, 21)
 	})
 }

@@ -3,6 +3,7 @@ package keychain
 import (
 	"cmp"
 	"encoding/json"
+	"iter"
 	"maps"
 	"net/http"
 	"slices"
@@ -62,21 +63,29 @@ func (s Status) MarshalJSON() ([]byte, error) {
 }
 
 // Status returns the rows of the process's own scopes that were asked for in the
-// last five minutes. A workload's view adds its own. It does no I/O.
+// last five minutes. It does no I/O.
+//
+// On a workload's view it is fit to show to that tenant. It has the workload's own
+// rows, and for each provider one row with no Scope that sums up the process's,
+// without their causes.
 func (c *Chain) Status() Status {
 	var status Status
 	for _, p := range c.caches {
-		status.Rows = append(status.Rows, c.rowsOf(p)...)
+		if c.workloadKey != "" {
+			status.Rows = append(status.Rows, c.rowsForTenant(p)...)
+		} else {
+			status.Rows = append(status.Rows, collectRows(p.entries.Values, p.rows.Values, func(key rowKey) bool { return key.workload == "" })...)
+		}
 	}
 	return status
 }
 
-func (c *Chain) rowsOf(p *providerCache) []Row {
-	visible := func(key rowKey) bool { return key.workload == c.workloadKey || (key.shared && !c.Isolated()) }
-	rows, now := map[rowKey]Row{}, time.Now()
-	for e := range p.entries.Values {
+// collectRows returns the visible rows of one provider's entries and outages.
+func collectRows(entries iter.Seq[*entry], healthRows iter.Seq[*healthRow], visible func(rowKey) bool) []Row {
+	rows := map[rowKey]Row{}
+	for e := range entries {
 		key, state := e.rowKey(), e.state.Load()
-		if !visible(key) || due(e.lapsesAt(), now) {
+		if !visible(key) || !e.isShown() {
 			continue
 		}
 		if state.health == StateUnusable { // it is about the target, so it has a row of its own
@@ -86,7 +95,7 @@ func (c *Chain) rowsOf(p *providerCache) []Row {
 			rows[key] = row
 		}
 	}
-	for health := range p.rows.Values {
+	for health := range healthRows {
 		if !visible(health.key) {
 			continue
 		}
@@ -110,7 +119,7 @@ func compareRows(a, b Row) int {
 
 // StatusHandler serves Status as JSON. It answers 200 even while degraded, and is
 // no liveness probe, since a restart would not help.
-// Scopes can name tenants' repositories, so serve it to operators only.
+// The root chain's scopes can name tenants' repositories, so serve those to operators only.
 func (c *Chain) StatusHandler() http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if r.Method != http.MethodGet && r.Method != http.MethodHead {
@@ -124,7 +133,10 @@ func (c *Chain) StatusHandler() http.Handler {
 	})
 }
 
-func (e *entry) lapsesAt() time.Time { return time.Unix(e.lastAsked.Load(), 0).Add(lapseAfter) }
+// isShown reports whether the entry has been asked for lately, and has not been invalidated since.
+func (e *entry) isShown() bool {
+	return !e.generation.isOver() && !due(time.Unix(e.lastAsked.Load(), 0).Add(lapseAfter), time.Now())
+}
 
 // row returns the entry's row. Whether that is degraded is for its healthRow to say.
 func (e *entry) row(key rowKey, state *entryState) Row {

@@ -8,6 +8,7 @@ import (
 	"github.com/google/go-containerregistry/pkg/authn"
 
 	"github.com/ctxchain/ctxchain/internal/attempt"
+	"github.com/ctxchain/ctxchain/internal/errs"
 	"github.com/ctxchain/ctxchain/internal/scrub"
 )
 
@@ -18,7 +19,8 @@ import (
 //
 // Providers are asked one at a time, and only until a credential is accepted.
 // When all the credentials of a cached result are refused, Try fetches it again
-// (at most once per scope in 10s) and tries those that have changed.
+// (at most once per scope in 10s) and tries those that have changed. Before it
+// gives up on a refusal, it also fetches every scope that has Recheck set.
 //
 // Try skips an Optional scope that takes longer than Patience. If nothing else
 // works, it then waits for that scope. So a public image resolves promptly while
@@ -35,11 +37,12 @@ func (c *Chain) Try(ctx context.Context, target authn.Resource, attempt func(con
 // trace as earlier to a later call for the same operation: the sources that were
 // refused or failed are then held back, and tried only if they are needed.
 func (c *Chain) TryTraced(ctx context.Context, target authn.Resource, earlier Trace, attempt func(context.Context, Credential) error) (Trace, error) {
-	if err := c.admit(ctx, target, RegistryUnavailable); err != nil {
-		return nil, err
+	target, failure := c.admitToTry(ctx, target)
+	if failure != nil {
+		return nil, failure
 	}
 	buffer := recordBuffers.Get().(*recordBuffer)
-	s := search{chain: c, target: target, purpose: forTry, unasked: c.caches, records: buffer[:0], earlier: earlier}
+	s := search{chain: c, target: target, purpose: forTry, unasked: c.caches, records: buffer[:0], earlier: earlier, readsBefore: c.reads.Load()}
 	defer buffer.release(&s)
 	var secrets []string // of every credential that attempt has seen
 	for candidate := range s.candidates(ctx) {
@@ -49,7 +52,9 @@ func (c *Chain) TryTraced(ctx context.Context, target authn.Resource, earlier Tr
 		case s.records[candidate.record].result.cached != nil && !candidate.Expires.IsZero() && due(candidate.Expires, time.Now()):
 			s.report(candidate, errExpired)
 		default:
-			err := attempt(ctx, candidate.clone())
+			credential := candidate.clone()
+			credential.Shared = s.records[candidate.record].query.key.shared
+			err := attempt(ctx, credential)
 			if err != nil {
 				secrets = append(secrets, candidate.secrets()...)
 			}
@@ -62,11 +67,22 @@ func (c *Chain) TryTraced(ctx context.Context, target authn.Resource, earlier Tr
 	case s.accepted:
 		return trace, nil
 	case s.stopped != nil:
-		return trace, s.stopped.forLookup(target, trace)
-	case s.final != nil:
-		return trace, s.final
+		return trace, c.failed(s.stopped.forLookup(target, trace), s.records)
+	case s.final == nil:
+		return trace, c.failed(s.rootCause(trace).forLookup(target, trace), s.records)
+	case s.final.Foreign:
+		return trace, s.final.Err
 	}
-	return trace, s.rootCause(trace).forLookup(target, trace)
+	failure, _ = errs.AsType[*Error](s.final.Err)
+	return trace, c.failed(failure.forLookup(target, trace), s.records)
+}
+
+// admitToTry returns the target as providers are to see it, or why the lookup cannot begin.
+func (c *Chain) admitToTry(ctx context.Context, target authn.Resource) (authn.Resource, *Error) {
+	if allowed, ok := target.(attempt.Allowed); ok {
+		return allowed.Resource, c.admit(ctx, allowed.Resource, RegistryUnavailable)
+	}
+	return target, c.admitAllowed(ctx, target, RegistryUnavailable)
 }
 
 // errExpired stands in for the attempt with a credential that expired while others were tried.
@@ -77,16 +93,16 @@ func asFailure(err error, secrets []string) *attempt.Failure {
 	if err == nil {
 		return nil
 	}
-	if failure, ok := errors.AsType[*attempt.Failure](err); ok {
+	if failure, ok := errs.AsType[*attempt.Failure](err); ok {
 		return failure
 	}
 	message := err.Error()
-	typed, isTyped := errors.AsType[*Error](err)
+	typed, isTyped := errs.AsType[*Error](err)
 	if isTyped {
 		message = typed.message()
 	}
-	failure := &attempt.Failure{Err: err, Summary: scrub.Text(message, secrets...)}
-	marked, isMarked := errors.AsType[*refusal](err)
+	failure := &attempt.Failure{Err: err, Summary: scrub.Text(message, secrets...), Foreign: true}
+	marked, isMarked := errs.AsType[*refusal](err)
 	if isMarked {
 		err = marked.error // or an enclosing Try would take our error for one more refusal
 	}

@@ -36,14 +36,14 @@ func (r *Resolver) DigestAll(ctx context.Context, images []string) []Result {
 
 	results := make([]Result, len(images))
 	var workers errgroup.Group
-	workers.SetLimit(max(maxWorkers, r.opts.Concurrency))
+	workers.SetLimit(max(maxWorkers, r.concurrency))
 	for _, indexes := range byRegistry {
 		queue := make(chan int, len(indexes))
 		for _, i := range indexes {
 			queue <- i
 		}
 		close(queue)
-		for range min(r.opts.Concurrency, len(indexes)) {
+		for range min(r.concurrency, len(indexes)) {
 			workers.Go(func() error {
 				for i := range queue {
 					results[i].Image, results[i].Err = r.Digest(ctx, images[i])

@@ -11,6 +11,8 @@ import (
 
 	"github.com/google/go-containerregistry/pkg/v1/remote/transport"
 
+	"github.com/ctxchain/ctxchain/internal/errs"
+	"github.com/ctxchain/ctxchain/internal/ptr"
 	"github.com/ctxchain/ctxchain/keychain"
 	"github.com/ctxchain/ctxchain/resolve/internal/replay"
 	"github.com/ctxchain/ctxchain/resolve/internal/retry"
@@ -102,7 +104,7 @@ func (c *call) hasMirror() bool {
 }
 
 func (c *call) search(ctx context.Context, op operation, purpose route.Purpose) (keychain.Trace, *keychain.Error) {
-	s := search{Resolver: c.Resolver, op: op, purpose: purpose, use: c.attempt, only: c.openedBy, readsManifest: verdict.ReadsManifest(c.req)}
+	s := search{Resolver: c.Resolver, op: op, purpose: purpose, use: c.attempt, only: c.openedBy, readsManifest: verdict.ReadsManifest(c.req), patient: true}
 	result, failure := s.run(ctx)
 	c.mirrorLimit = result.limit
 	return result.trace, failure
@@ -110,15 +112,18 @@ func (c *call) search(ctx context.Context, op operation, purpose route.Purpose) 
 
 // doOutsideAPI sends a request with no credential: for a foreign layer, or an upload that goes straight to storage.
 func (c *call) doOutsideAPI(ctx context.Context) (*http.Response, *keychain.Error) {
+	if failure := c.checkAllowed(c.op); failure != nil {
+		return nil, failure
+	}
 	endpoints, failure := c.endpoints(c.op, route.Direct) // for its TLS settings, and any block
 	if failure != nil {
 		return nil, failure
 	}
 	h := c.host(endpoints[0])
 	if h.invalid != nil {
-		return nil, new(*h.invalid)
+		return nil, ptr.To(*h.invalid)
 	}
-	resp, err := h.layersBelowAuth(retry.Patient).RoundTrip(c.req.WithContext(verdict.AsGuest(ctx)))
+	resp, err := c.lowerLayers(h, retry.Patient).RoundTrip(c.req.WithContext(verdict.AsGuest(ctx)))
 	explainer := verdict.Explainer{Anonymous: true}
 	if c.workload != "" {
 		explainer.Unquotable = h.guards.IsOtherPrivateHost
@@ -206,7 +211,7 @@ func (c *call) mayPrecedePush(trace keychain.Trace) bool {
 // ordinaryFor returns the response that the caller gets in place of failure, or nil.
 func (c *call) ordinaryFor(failure *keychain.Error) *http.Response {
 	for _, o := range c.ordinary {
-		if cause, _ := errors.AsType[*transport.Error](failure); failure.Provider == "" && errors.Is(o.cause, cause) {
+		if cause, _ := errs.AsType[*transport.Error](failure); failure.Provider == "" && errors.Is(o.cause, cause) {
 			return o.Response
 		}
 	}

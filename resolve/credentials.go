@@ -2,11 +2,12 @@ package resolve
 
 import (
 	"context"
-	"errors"
 	"slices"
 	"time"
 
 	"github.com/ctxchain/ctxchain/internal/attempt"
+	"github.com/ctxchain/ctxchain/internal/bounded"
+	"github.com/ctxchain/ctxchain/internal/errs"
 	"github.com/ctxchain/ctxchain/keychain"
 	"github.com/ctxchain/ctxchain/resolve/internal/auth"
 	"github.com/ctxchain/ctxchain/resolve/internal/retry"
@@ -21,6 +22,9 @@ const traceLife = 5 * time.Minute
 // layers: auth, redirect, retry, connection.
 type client struct {
 	auth.Transport
+	lower      *lowerLayers
+	host       *host
+	pauses     *bounded.Map[pauseKey, pause]
 	endpoint   route.Endpoint
 	credential keychain.Credential
 	failure    *verdict.Failure // of its first attempt, once that has failed
@@ -63,23 +67,28 @@ func (s *search) tryCredentials(ctx context.Context, e route.Endpoint, schedule 
 // tryChain tries, at an endpoint, each credential that chain has for owner's
 // repository. It reports whether others might still work there.
 func (s *search) tryChain(ctx context.Context, chain *keychain.Chain, owner operation, e route.Endpoint, h *host, schedule retry.Schedule) (_ keychain.Trace, _ *keychain.Error, exhausted bool) {
+	lower := s.lowerLayers(h, schedule)
 	layers := auth.Transport{
-		Next: h.layersBelowAuth(schedule), Registry: &h.auth, Scopes: s.op.at(e, h).scopes(),
-		Namespace: e.Namespace, Workload: s.workload, Sole: s.only != "",
+		Next: lower, Registry: &h.auth, Scopes: s.op.at(e, h).scopes(),
+		Namespace: e.Namespace, Workload: s.workload, Tenant: s.tenant, Sole: s.only != "",
 	}
 	var failed []*client
 	key := traceKey{s.workload, e.Host, owner}
 	earlier := s.earlierTrace(key)
-	trace, err := chain.TryTraced(ctx, owner.target(), earlier.trace, func(ctx context.Context, credential keychain.Credential) error {
+	target := owner.target()
+	if s.routes != nil { // run has asked about the image's own registry
+		target = attempt.Allowed{Resource: target}
+	}
+	trace, err := chain.TryTraced(ctx, target, earlier.trace, func(ctx context.Context, credential keychain.Credential) error {
 		if s.only != "" && credential.Source != s.only {
 			return errOtherSource
 		}
 		if i := slices.IndexFunc(failed, func(c *client) bool { return c.has(credential) }); i >= 0 {
 			return s.secondChance(ctx, failed[i])
 		}
-		c := &client{Transport: layers, endpoint: e, credential: credential}
+		c := &client{Transport: layers, lower: lower, host: h, pauses: &s.pauses, endpoint: e, credential: credential}
 		c.Credential = credential.Config
-		if c.failure = s.use(ctx, c); c.failure == nil {
+		if c.failure = s.attempt(ctx, c); c.failure == nil {
 			return nil
 		}
 		failed = append(failed, c)
@@ -98,10 +107,19 @@ func (s *search) tryChain(ctx context.Context, chain *keychain.Chain, owner oper
 	return trace, s.forCaller(err, trace), !final && ctx.Err() == nil
 }
 
+// attempt makes the call's requests with one client, unless the host has asked for a pause.
+func (s *search) attempt(ctx context.Context, c *client) *verdict.Failure {
+	if failure := s.awaitPause(ctx, c); failure != nil {
+		return failure
+	}
+	c.lower.retry.Listener = c
+	return s.use(ctx, c)
+}
+
 // forCaller returns the call's own copy of an error, which may be shared.
 func (s *search) forCaller(err error, trace keychain.Trace) *keychain.Error {
 	failure := keychain.Error{Reason: keychain.RegistryUnavailable, Err: err}
-	if e, ok := errors.AsType[*keychain.Error](err); ok {
+	if e, ok := errs.AsType[*keychain.Error](err); ok {
 		failure = *e
 	}
 	failure.Target, failure.Trace = s.op.target().String(), trace
@@ -140,7 +158,7 @@ func (s *search) forChain(c *client, first bool) *attempt.Failure {
 // another form. Unless that gets further, the first failure stands.
 func (s *search) secondChance(ctx context.Context, c *client) error {
 	c.SwitchTokenForm()
-	switch f := s.use(ctx, c); {
+	switch f := s.attempt(ctx, c); {
 	case f == nil:
 		return nil
 	case f.Reason == keychain.Blocked, c.HasToken() && !f.Refused() && (f.Reason != c.failure.Reason || f.Next != c.failure.Next):
@@ -166,10 +184,15 @@ func (s *search) rememberTrace(key traceKey, trace keychain.Trace, earlier lastT
 	case !accepted || !slices.ContainsFunc(trace, loginFailed):
 		s.traces.Delete(key)
 	case earlier.trace == nil:
-		s.traces.Put(key, lastTrace{slices.Clone(trace), time.Now().Add(traceLife)})
+		s.keepTrace(key, trace, time.Now().Add(traceLife))
 	case !slices.EqualFunc(trace, earlier.trace, func(a, b keychain.Step) bool { return a.Source == b.Source && a.Outcome == b.Outcome }):
-		s.traces.Put(key, lastTrace{slices.Clone(trace), earlier.until})
+		s.keepTrace(key, trace, earlier.until)
 	}
+}
+
+func (s *search) keepTrace(key traceKey, trace keychain.Trace, until time.Time) {
+	size := len(key.host) + len(key.op.repo) + len(trace.String())
+	s.traces.Put(key, lastTrace{slices.Clone(trace), until}, bounded.Charge{Owner: s.tenant, Bytes: size})
 }
 
 func isLogin(step keychain.Step) bool { return step.Provider != "" && step.Source != "" }

@@ -15,22 +15,41 @@ import (
 
 // Digest returns the image with the digest that its tag has now. An image that
 // is pinned already, or whose registry is skipped, costs no I/O. Digests are
-// never cached, since tags move.
+// never cached, since tags move. But lookups of one image with one credential that
+// are in flight together share a request, whichever workloads they are for.
 func (r *Resolver) Digest(ctx context.Context, image string) (Image, error) {
+	observe := r.chain.Observer()
+	if observe == nil {
+		return r.digest(ctx, image)
+	}
+	began := time.Now()
+	img, err := r.digest(ctx, image)
+	observe(digestEvent(img, err, time.Since(began)))
+	return img, err
+}
+
+func (r *Resolver) digest(ctx context.Context, image string) (Image, error) {
 	ref, invalid := r.reference(image)
 	if invalid != nil {
 		return Image{}, invalid
 	}
 	img := ref.image
-	if img.Skipped = r.opts.Skip(ref.op.host()); img.Pinned || img.Skipped {
+	if img.Skipped = r.skip(ref.op.host()); img.Pinned || img.Skipped {
 		return img, nil
 	}
 
 	s := search{Resolver: r, op: ref.op, purpose: route.ResolveTag, readsManifest: true}
 	if _, ok := ctx.Deadline(); !ok {
-		s.deadline = time.Now().Add(r.opts.Timeout)
+		s.deadline = time.Now().Add(r.timeout)
 	}
-	s.use = func(ctx context.Context, c *client) *verdict.Failure { return r.describe(ctx, c, &img) }
+	s.use = func(ctx context.Context, c *client) *verdict.Failure {
+		d := r.flights.describe(ctx, c, img.Tag, r.manifestHeader)
+		if d.failure != nil {
+			return sayWhatIsMissing(d.failure, c.credential, c.endpoint.Repository, img.Tag)
+		}
+		img.Digest, img.MediaType = d.digest, d.mediaType
+		return nil
+	}
 	result, failure := s.run(ctx)
 	if failure != nil {
 		failure.Target = ref.name
@@ -42,21 +61,19 @@ func (r *Resolver) Digest(ctx context.Context, image string) (Image, error) {
 	return img, nil
 }
 
-// describe fills in the digest and media type of img.
-func (r *Resolver) describe(ctx context.Context, c *client, img *Image) *verdict.Failure {
-	req := http.Request{Method: http.MethodHead, URL: locate(c.endpoint, "/manifests/"+img.Tag, ""), Header: r.manifestHeader}
+// describe asks for the digest and media type of a tag.
+func (c *client) describe(ctx context.Context, tag string, header http.Header) description {
+	req := http.Request{Method: http.MethodHead, URL: locate(c.endpoint, "/manifests/"+tag, ""), Header: header}
 	resp, byGET, err := c.headManifest(req.WithContext(ctx))
 	if err != nil || resp.StatusCode >= http.StatusMultipleChoices {
-		return sayWhatIsMissing(c.Explainer().Explain(resp, err), c.credential, c.endpoint.Repository, img.Tag)
+		return description{failure: c.Explainer().Explain(resp, err)}
 	}
 	defer resp.Body.Close()
 	if !byGET {
-		img.Digest, img.MediaType = resp.Header.Get(digestHeader), mediaType(resp)
-		return nil
+		return description{digest: resp.Header.Get(digestHeader), mediaType: mediaType(resp)}
 	}
 	m, failure := readManifest(resp)
-	img.Digest, img.MediaType = m.digest, m.mediaType
-	return failure
+	return description{m.digest, m.mediaType, failure}
 }
 
 // sayWhatIsMissing rewords a NotFound, which is easily taken for a problem with the login.

@@ -17,6 +17,7 @@ import (
 
 	"go.uber.org/goleak"
 
+	"github.com/ctxchain/ctxchain/internal/ptr"
 	"github.com/ctxchain/ctxchain/internal/test/rig"
 	"github.com/ctxchain/ctxchain/keychain"
 	"github.com/ctxchain/ctxchain/keychain/keychaintest"
@@ -58,7 +59,9 @@ func TestHundredLookups(t *testing.T) {
 			})
 		}
 		callers.Wait()
-		rig.Equal(t, "registry requests", w.registry.Count(), 102)
+		if requests := w.registry.Count(); requests > 102 {
+			t.Errorf("%d registry requests, want at most 102", requests)
+		}
 	})
 }
 
@@ -74,6 +77,19 @@ func TestNoIO(t *testing.T) {
 	rig.NoError(t, err)
 	rig.Equal(t, "skipped by the caller's list", got.Skipped, true)
 	rig.Equal(t, "requests and reads", w.registry.Count()+int(w.cluster.Reads.Load()), 0)
+}
+
+// These names parse alike with every release of go-containerregistry.
+func TestNamesThatNodesAccept(t *testing.T) {
+	resolver, sha512 := resolve.New(nil, resolve.Options{}), "sha512:"+strings.Repeat("a", 128)
+	for input, want := range map[string]string{
+		"localhost/a@" + sha: "localhost/a", "a@" + sha: "index.docker.io/library/a", "Reg.Example:5000/a:V1@" + sha512: "reg.example:5000/a",
+		"docker.io/team/a@" + sha: "index.docker.io/team/a", "[::1]:5000/a@" + sha: "[::1]:5000/a", "team/a:v1@" + sha: "index.docker.io/team/a",
+	} {
+		got, err := resolver.Digest(t.Context(), input)
+		rig.NoError(t, err)
+		rig.Equal(t, input, got.Repository, want)
+	}
 }
 
 func TestInvalidReference(t *testing.T) {
@@ -138,7 +154,7 @@ func TestNotFound(t *testing.T) {
 	bothAuths(t, func(t *testing.T, w *world) {
 		resolver := w.root.For(w.with("stale:wrong", "alice:"+password, "unused:x"))
 		first := rig.Fails(t, resolver, host+"/team/app:v2", keychain.NotFound, "accepted secret a/alice", `no tag "v2"`, "a/unused: found")
-		rig.Equal(t, "the second text", new(rig.Fails(t, resolver, host+"/team/app:v2", keychain.NotFound)).Error(), first.Error())
+		rig.Equal(t, "the second text", ptr.To(rig.Fails(t, resolver, host+"/team/app:v2", keychain.NotFound)).Error(), first.Error())
 		rig.Fails(t, resolver, host+"/team/ap:v1", keychain.NotFound, `no repository "team/ap"`)
 	})
 	t.Run("Docker Hub gets no GET", func(t *testing.T) {

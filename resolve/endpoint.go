@@ -2,13 +2,14 @@ package resolve
 
 import (
 	"context"
-	"errors"
 	"net/url"
 	"strings"
 
 	"github.com/google/go-containerregistry/pkg/authn"
 
+	"github.com/ctxchain/ctxchain/internal/errs"
 	"github.com/ctxchain/ctxchain/internal/regname"
+	"github.com/ctxchain/ctxchain/internal/scrub"
 	"github.com/ctxchain/ctxchain/keychain"
 	"github.com/ctxchain/ctxchain/resolve/internal/route"
 )
@@ -16,14 +17,31 @@ import (
 // defaultSettings are those of a host that Options.Hosts does not name.
 var defaultSettings route.Settings
 
+// checkAllowed asks keychain.Options.Allow about the operation's own registry.
+func (r *Resolver) checkAllowed(op operation) *keychain.Error {
+	failure, _ := errs.AsType[*keychain.Error](r.chain.CheckRegistry(op.host()))
+	if failure != nil {
+		failure.Target = op.target().String()
+	}
+	return failure
+}
+
+// aboutFiles returns the text of an error that names one of the operator's files. A workload is not told where that is.
+func (r *Resolver) aboutFiles(err error) string {
+	if r.workload != "" {
+		return scrub.Paths(err.Error())
+	}
+	return err.Error()
+}
+
 // endpoints returns the places to ask for an operation, in order.
 func (r *Resolver) endpoints(op operation, purpose route.Purpose) ([]route.Endpoint, *keychain.Error) {
 	endpoints, err := r.routes.Endpoints(regname.Host(op.host()), op.repo, purpose)
-	if _, blocked := errors.AsType[*route.BlockedError](err); blocked {
-		return nil, &keychain.Error{Reason: keychain.Blocked, Message: err.Error()}
+	if _, blocked := errs.AsType[*route.BlockedError](err); blocked {
+		return nil, &keychain.Error{Reason: keychain.Blocked, Message: r.aboutFiles(err)}
 	}
 	if err != nil {
-		return nil, &keychain.Error{Reason: keychain.InvalidConfig, Message: err.Error()}
+		return nil, &keychain.Error{Reason: keychain.InvalidConfig, Message: r.aboutFiles(err)}
 	}
 	if len(endpoints) == 0 {
 		return []route.Endpoint{op.direct()}, nil

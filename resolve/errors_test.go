@@ -15,6 +15,7 @@ import (
 	"github.com/google/go-containerregistry/pkg/authn"
 	"github.com/google/go-containerregistry/pkg/v1/remote"
 
+	"github.com/ctxchain/ctxchain/internal/ptr"
 	"github.com/ctxchain/ctxchain/internal/test/memhttp"
 	"github.com/ctxchain/ctxchain/internal/test/rig"
 	"github.com/ctxchain/ctxchain/keychain"
@@ -54,7 +55,7 @@ func TestServersReasonReachesTheError(t *testing.T) {
 			resolver := s.resolver(goodLogin)
 			cold := rig.Fails(t, resolver, image, tt.reason, tt.texts...)
 			rig.Equal(t, "transient", keychain.Transient(&cold), false)
-			rig.Equal(t, "the second text", new(rig.Fails(t, resolver, image, tt.reason)).Error(), cold.Error())
+			rig.Equal(t, "the second text", ptr.To(rig.Fails(t, resolver, image, tt.reason)).Error(), cold.Error())
 			_, err := remote.Get(ref, through(resolver))
 			rig.Error(t, err, tt.reason, tt.texts...)
 		})
@@ -76,7 +77,7 @@ func TestTypicalRefusalIsShort(t *testing.T) {
 	} {
 		simulate(t, name, func(t *testing.T, s *simulation) {
 			s.Prepend(tt.rules...)
-			text := new(rig.Fails(t, s.resolver(tt.logins...), image, keychain.Unauthorized)).Error()
+			text := ptr.To(rig.Fails(t, s.resolver(tt.logins...), image, keychain.Unauthorized)).Error()
 			if len(text) > 200 || strings.Count(text, host) != 1 || strings.Count(text, tt.cause) != 1 {
 				t.Errorf("want at most 200 characters, with %q and %q once each; got %d:\n%s", host, tt.cause, len(text), text)
 			}

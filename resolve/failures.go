@@ -1,12 +1,12 @@
 package resolve
 
 import (
-	"errors"
 	"slices"
 	"strings"
 
 	"github.com/google/go-containerregistry/pkg/v1/remote/transport"
 
+	"github.com/ctxchain/ctxchain/internal/errs"
 	"github.com/ctxchain/ctxchain/keychain"
 	"github.com/ctxchain/ctxchain/resolve/internal/route"
 )
@@ -29,7 +29,7 @@ func (fs *hostFailures) add(e route.Endpoint, err *keychain.Error) {
 
 // hasAnswered reports whether the image's own registry has given an answer that no retry would change.
 func hasAnswered(e route.Endpoint, failure *keychain.Error) bool {
-	_, responded := errors.AsType[*transport.Error](failure)
+	_, responded := errs.AsType[*transport.Error](failure)
 	return !e.Mirror && responded && !keychain.Transient(failure)
 }
 

@@ -1,11 +1,12 @@
 package resolve
 
 import (
-	"net/http"
-	"slices"
+	"sync/atomic"
+	"time"
 
 	"github.com/google/go-containerregistry/pkg/name"
 
+	"github.com/ctxchain/ctxchain/internal/bounded"
 	"github.com/ctxchain/ctxchain/internal/regname"
 	"github.com/ctxchain/ctxchain/keychain"
 	"github.com/ctxchain/ctxchain/resolve/internal/auth"
@@ -23,7 +24,8 @@ type host struct {
 	guards     guard.Policy
 	auth       auth.Registry
 	connection connection.Transport
-	invalid    *keychain.Error // why its settings cannot be used
+	invalid    *keychain.Error           // why its settings cannot be used
+	lastPaused atomic.Pointer[time.Time] // when it last sent a Retry-After
 }
 
 // A hostKey keeps workloads apart from the process, since they may not use plain
@@ -31,23 +33,25 @@ type host struct {
 type hostKey struct {
 	name, root  string
 	settings    *route.Settings
+	plainHTTP   hostList
 	mirror      bool
 	forWorkload bool
+	isolated    bool
 }
 
 // host returns the state of an endpoint's server.
 func (r *Resolver) host(e route.Endpoint) *host {
-	key := hostKey{e.Host, e.Root, e.Settings, e.Mirror, r.workload != ""}
-	return r.hosts.Ensure(key, func() *host { return r.newHost(key) })
+	key := hostKey{e.Host, e.Root, e.Settings, r.plainHTTP, e.Mirror, r.workload != "", r.chain.Isolated()}
+	return r.hosts.Ensure(key, bounded.Charge{Owner: r.tenant, Bytes: len(e.Host)}, func() *host { return r.newHost(key) })
 }
 
 func (r *Resolver) newHost(key hostKey) *host {
-	settings, listed := key.settings, r.opts.PlainHTTP
+	settings, listed := key.settings, key.plainHTTP
 	allowsPlain := func(name string) bool {
 		if settings.Scheme != route.SchemeDefault && regname.Host(name) == regname.Host(key.name) {
-			return settings.Scheme != route.HTTPSOnly || slices.Contains(listed, regname.Host(name))
+			return settings.Scheme != route.HTTPSOnly || listed.has(name)
 		}
-		return slices.Contains(listed, regname.Host(name)) || (!key.forWorkload && guard.IsLoopback(name))
+		return listed.has(name) || (!key.forWorkload && guard.IsLoopback(name))
 	}
 	h := new(host)
 	h.name, _ = name.NewRegistry(key.name) // it is needed only for a mirror, which package hosts has checked
@@ -59,7 +63,7 @@ func (r *Resolver) newHost(key hostKey) *host {
 
 	c := &h.connection
 	c.AllowPlain, c.OnlyPlain = allowsPlain(key.name), settings.Scheme == route.HTTPOnly
-	if c.Next, h.invalid = r.transports.get(settings, false); h.invalid != nil || r.chain.Isolated() {
+	if c.Next, h.invalid = r.transports.get(settings, false); h.invalid != nil || key.isolated {
 		return h
 	}
 	c.Identified, h.invalid = r.transports.get(settings, true)
@@ -70,7 +74,17 @@ func (r *Resolver) newHost(key hostKey) *host {
 	return h
 }
 
-// layersBelowAuth returns the layers that all of one call's clients share.
-func (h *host) layersBelowAuth(schedule retry.Schedule) http.RoundTripper {
-	return &redirect.Transport{Guards: &h.guards, Next: &retry.Transport{Schedule: schedule, Next: &h.connection}}
+// lowerLayers are the layers below auth, which all of one call's clients at one host share.
+type lowerLayers struct {
+	redirect.Transport
+	retry retry.Transport
+}
+
+func (r *Resolver) lowerLayers(h *host, schedule retry.Schedule) *lowerLayers {
+	l := &lowerLayers{retry: retry.Transport{Schedule: schedule, Next: &h.connection}}
+	if observe := r.chain.Observer(); observe != nil {
+		l.retry.Next = &observedTransport{l.retry.Next, observe, h.guards.Mirror}
+	}
+	l.Guards, l.Next = &h.guards, &l.retry
+	return l
 }

@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/ctxchain/ctxchain/internal/bounded"
 	"github.com/ctxchain/ctxchain/keychain"
 	"github.com/ctxchain/ctxchain/resolve/internal/route"
 )
@@ -64,6 +65,6 @@ func (s *search) noteHealth(e route.Endpoint, failure *keychain.Error, took time
 	case failure.Provider == "" && failure.Reason != keychain.Canceled && took >= minHang:
 		h := &hung{reason: failure.Reason}
 		h.until.Store(time.Now().Add(hungLife).UnixNano())
-		s.hung.Put(s.hungKey(e), h)
+		s.hung.Put(s.hungKey(e), h, bounded.Charge{Owner: s.tenant, Bytes: len(s.op.host())})
 	}
 }

@@ -12,11 +12,9 @@ import (
 	"cmp"
 	"net/http"
 	"runtime"
-	"slices"
 	"time"
 
 	"github.com/ctxchain/ctxchain/internal/bounded"
-	"github.com/ctxchain/ctxchain/internal/regname"
 	"github.com/ctxchain/ctxchain/keychain"
 	"github.com/ctxchain/ctxchain/resolve/hosts"
 	"github.com/ctxchain/ctxchain/resolve/internal/auth"
@@ -60,24 +58,32 @@ type Options struct {
 }
 
 // A Resolver talks to registries. It is safe for concurrent use. Make one and
-// keep it: it holds connections, challenges and tokens.
+// keep it: it holds challenges and tokens. All the resolvers of one chain share
+// their connections, so one that is made for a single call leaks none.
 type Resolver struct {
 	*shared
-	chain    *keychain.Chain
-	workload string // the Key of the chain's workload
+	chain     *keychain.Chain
+	workload  string // the Key of the chain's workload
+	tenant    string // its namespace, against which what it caches counts
+	skip      func(registry string) bool
+	plainHTTP hostList
+	routes    *route.Table
 }
 
 // shared is what a resolver shares with its views. Its tables are bounded and
 // safe for concurrent use; nothing else in it changes.
 type shared struct {
-	opts           Options
+	userAgent      string
+	timeout        time.Duration
+	concurrency    int
 	manifestHeader http.Header // of Digest's requests; the layers copy it
-	routes         *route.Table
-	transports     *transportSet
+	transports     transportSet
 	auth           *auth.Cache
+	flights        flightSet
 	references     bounded.Map[string, *reference]
 	hosts          bounded.Map[hostKey, *host]
 	hung           bounded.Map[hungKey, *hung]
+	pauses         bounded.Map[pauseKey, pause]
 	traces         bounded.Map[traceKey, lastTrace]
 	uploads        bounded.Map[uploadKey, upload]
 }
@@ -85,32 +91,20 @@ type shared struct {
 // New returns a Resolver that takes its credentials from chain, which may be a
 // view. With a nil chain it is anonymous. It does no I/O.
 func New(chain *keychain.Chain, opts Options) *Resolver {
+	s := &shared{
+		userAgent:      opts.UserAgent,
+		timeout:        cmp.Or(max(opts.Timeout, 0), defaultTimeout),
+		concurrency:    cmp.Or(max(opts.Concurrency, 0), defaultConcurrency),
+		manifestHeader: http.Header{"Accept": {acceptManifests}, "User-Agent": {cmp.Or(opts.UserAgent, defaultUserAgent)}},
+		auth:           auth.NewCache(),
+	}
 	if chain == nil {
 		chain = keychain.New(keychain.Options{})
+		runtime.AddCleanup(s, func(own *keychain.Chain) { _ = own.Close() }, chain) // it has no fetch to wait for
 	}
-	s := &shared{opts: opts, routes: (*route.Table)(opts.Hosts), transports: newTransportSet(opts), auth: auth.NewCache()}
-	s.manifestHeader = http.Header{"Accept": {acceptManifests}, "User-Agent": {cmp.Or(opts.UserAgent, defaultUserAgent)}}
-	s.references.Limit = maxReferences
-	s.opts.Timeout = cmp.Or(max(opts.Timeout, 0), defaultTimeout)
-	s.opts.Concurrency = cmp.Or(max(opts.Concurrency, 0), defaultConcurrency)
-	s.opts.PlainHTTP = slices.Clone(opts.PlainHTTP)
-	for i, host := range s.opts.PlainHTTP {
-		s.opts.PlainHTTP[i] = regname.Host(host)
-	}
-	if opts.Skip == nil {
-		s.opts.Skip = isNodeLocal
-	}
-	if opts.Transport == nil || opts.Hosts != nil {
-		// A chain may outlive many resolvers, and must not collect their transports.
-		runtime.AddCleanup(s, func(stop func()) { stop() }, chain.AfterClose(s.transports.closeIdleConnections))
-	}
-	return &Resolver{shared: s, chain: chain, workload: chain.Workload().Key()}
-}
-
-// For returns a view that looks up for w. It does no I/O, and shares the
-// resolver's connections and caches.
-func (r *Resolver) For(w keychain.Workload) *Resolver {
-	return &Resolver{shared: r.shared, chain: r.chain.For(w), workload: w.Key()}
+	s.transports, s.references.Limit = newTransportSet(chain, opts), maxReferences
+	r := &Resolver{shared: s, skip: isNodeLocal}
+	return r.With(View{Chain: chain, Skip: opts.Skip, PlainHTTP: opts.PlainHTTP, Hosts: opts.Hosts})
 }
 
 func isNodeLocal(registry string) bool {

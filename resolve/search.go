@@ -27,6 +27,8 @@ type search struct {
 	readsManifest bool
 	// only, if set, is the one source that may be used.
 	only string
+	// patient is set if the caller would rather wait out any pause than fail.
+	patient bool
 	// deadline, unless it is zero, stands in for that of a context that has none.
 	deadline time.Time
 }
@@ -44,6 +46,9 @@ type found struct {
 func (s *search) run(ctx context.Context) (found, *keychain.Error) {
 	if s.routes == nil {
 		return s.tryOnlyHost(ctx, s.op.direct())
+	}
+	if failure := s.checkAllowed(s.op); failure != nil {
+		return found{}, failure
 	}
 	endpoints, failure := s.endpoints(s.op, s.purpose)
 	if failure != nil {

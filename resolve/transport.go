@@ -86,9 +86,9 @@ func (r *Resolver) roundTrip(req *http.Request) (*http.Response, error) {
 // timeLimit returns the time for a request whose context has no deadline.
 func (c *call) timeLimit(req *http.Request) time.Duration {
 	if query := req.URL.Query(); !verdict.IsRead(req) && (query.Has("digest") || query.Has("mount")) {
-		return max(c.opts.Timeout, commitTimeout)
+		return max(c.timeout, commitTimeout)
 	}
-	return c.opts.Timeout
+	return c.timeout
 }
 
 // prepare returns our own copy of a caller's request.
@@ -98,7 +98,7 @@ func (r *Resolver) prepare(ctx context.Context, req *http.Request) *http.Request
 		own.Header = http.Header{}
 	}
 	own.Header.Del("Authorization")
-	own.Header.Set("User-Agent", cmp.Or(r.opts.UserAgent, own.Header.Get("User-Agent"), defaultUserAgent))
+	own.Header.Set("User-Agent", cmp.Or(r.userAgent, own.Header.Get("User-Agent"), defaultUserAgent))
 	return own
 }
 

@@ -21,6 +21,7 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/stream"
 	"github.com/google/go-containerregistry/pkg/v1/validate"
 
+	"github.com/ctxchain/ctxchain/internal/errs"
 	"github.com/ctxchain/ctxchain/internal/test/rig"
 	"github.com/ctxchain/ctxchain/keychain"
 	"github.com/ctxchain/ctxchain/keychain/keychaintest"
@@ -85,21 +86,21 @@ func TestTransportNamesCauses(t *testing.T) {
 	bothAuths(t, func(t *testing.T, w *world) {
 		_, err := remote.Get(ref, through(w.root.For(w.with("stale:wrong"))))
 		rig.Error(t, err, keychain.Unauthorized, "secret a/stale: refused")
-		answer, _ := errors.AsType[*transport.Error](err)
+		answer, _ := errs.AsType[*transport.Error](err)
 		rig.Equal(t, "the status inside", answer.StatusCode, http.StatusUnauthorized)
 
 		_, err = remote.Get(ref.Context().Tag("v2"), through(w.alice()))
 		rig.Equal(t, "reason", keychain.ReasonOf(err), keychain.NotFound)
 		rig.Contains(t, err.Error(), "MANIFEST_UNKNOWN")
 
-		w.registry.SetFault(keychaintest.Fault{Status: 429, RetryAfter: time.Hour})
-		_, err = remote.Get(ref, through(w.alice()))
-		rig.Equal(t, "RetryAfter", rig.Error(t, err, keychain.RateLimited).RetryAfter, time.Hour)
-
 		w.registry.SetFault(keychaintest.Fault{Hang: true})
 		_, err = remote.Get(ref, through(w.alice()), remote.WithContext(rig.Within(t, 200*time.Millisecond)))
 		rig.Error(t, err, keychain.RegistryUnavailable)
 		rig.Equal(t, "wraps the deadline", errors.Is(err, context.DeadlineExceeded), true)
+
+		w.registry.SetFault(keychaintest.Fault{Status: 429, RetryAfter: time.Hour})
+		_, err = remote.Get(ref, through(w.alice()))
+		rig.Equal(t, "RetryAfter", rig.Error(t, err, keychain.RateLimited).RetryAfter, time.Hour)
 	})
 }
 

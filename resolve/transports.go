@@ -6,36 +6,51 @@ import (
 	"net"
 	"net/http"
 	"slices"
-	"sync"
 
+	"github.com/ctxchain/ctxchain/internal/bounded"
 	"github.com/ctxchain/ctxchain/internal/netfault"
 	"github.com/ctxchain/ctxchain/keychain"
 	"github.com/ctxchain/ctxchain/resolve/internal/route"
 )
 
-// A transportSet holds a transport for each set of TLS settings, since a
-// connection must never serve a request that it was not made for. The
-// configuration bounds its size.
-type transportSet struct {
-	base    http.RoundTripper
-	wrapped http.RoundTripper // base inside wrap
-	wrap    func(http.RoundTripper) http.RoundTripper
+// maxClones is how many transports with settings of their own a pool keeps.
+const maxClones = 1024
 
-	mu     sync.Mutex // guards the fields below
-	clones map[transportKey]http.RoundTripper
-	own    []*http.Transport // those that are ours to close
+// A pool holds the connections of all the resolvers of one chain. It has a
+// transport for each set of TLS settings, since a connection must never serve a
+// request that it was not made for. It is safe for concurrent use.
+type pool struct {
+	standard *http.Transport // for resolvers that were given none
+	clones   bounded.Map[transportKey, *http.Transport]
 }
 
 type transportKey struct {
+	base       *http.Transport
 	settings   *route.Settings
 	identified bool // it presents the client certificate
 }
 
-func newTransportSet(opts Options) *transportSet {
-	s := &transportSet{base: opts.Transport, wrap: opts.Wrap}
+func poolOf(chain *keychain.Chain) *pool {
+	return keychain.Attached(chain, func() *pool {
+		p := &pool{standard: netfault.NewTransport()}
+		p.clones.Limit, p.clones.Evicted = maxClones, (*http.Transport).CloseIdleConnections
+		chain.AfterClose(p.closeIdleConnections)
+		return p
+	})
+}
+
+// A transportSet gives one resolver its transports. It is never changed.
+type transportSet struct {
+	pool    *pool
+	base    http.RoundTripper
+	wrapped http.RoundTripper // base inside wrap
+	wrap    func(http.RoundTripper) http.RoundTripper
+}
+
+func newTransportSet(chain *keychain.Chain, opts Options) transportSet {
+	s := transportSet{pool: poolOf(chain), base: opts.Transport, wrap: opts.Wrap}
 	if s.base == nil {
-		own := netfault.NewTransport()
-		s.base, s.own = own, []*http.Transport{own}
+		s.base = s.pool.standard
 	}
 	if s.wrap == nil {
 		s.wrap = func(t http.RoundTripper) http.RoundTripper { return t }
@@ -46,9 +61,9 @@ func newTransportSet(opts Options) *transportSet {
 
 // get returns the transport for a host's settings, with or without its client certificate.
 func (s *transportSet) get(settings *route.Settings, identified bool) (http.RoundTripper, *keychain.Error) {
-	key := transportKey{settings, identified && settings.ClientCertificate != nil}
-	needsTLS := key.identified || settings.SkipVerify || settings.RootCAs != nil
 	base, ok := s.base.(*http.Transport)
+	key := transportKey{base, settings, identified && settings.ClientCertificate != nil}
+	needsTLS := key.identified || settings.SkipVerify || settings.RootCAs != nil
 	switch canClone := ok && base.DialTLSContext == nil && base.DialTLS == nil; { //nolint:staticcheck // the old field still takes effect
 	case needsTLS && !canClone:
 		return nil, &keychain.Error{
@@ -59,21 +74,11 @@ func (s *transportSet) get(settings *route.Settings, identified bool) (http.Roun
 	case !canClone, !needsTLS && settings.DialTimeout == 0:
 		return s.wrapped, nil
 	}
-
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.clones[key] == nil {
-		if s.clones == nil {
-			s.clones = map[transportKey]http.RoundTripper{}
-		}
-		clone := cloneWith(base, key)
-		s.clones[key], s.own = s.wrap(clone), append(s.own, clone)
-	}
-	return s.clones[key], nil
+	return s.wrap(s.pool.clones.Ensure(key, bounded.Charge{}, func() *http.Transport { return cloneFor(key) })), nil
 }
 
-func cloneWith(base *http.Transport, key transportKey) *http.Transport {
-	t, settings := base.Clone(), key.settings
+func cloneFor(key transportKey) *http.Transport {
+	t, settings := key.base.Clone(), key.settings
 	if t.TLSClientConfig == nil {
 		t.TLSClientConfig = &tls.Config{}
 	}
@@ -109,11 +114,9 @@ func cloneWith(base *http.Transport, key transportKey) *http.Transport {
 	return t
 }
 
-func (s *transportSet) closeIdleConnections() {
-	s.mu.Lock()
-	own := s.own
-	s.mu.Unlock()
-	for _, t := range own {
+func (p *pool) closeIdleConnections() {
+	p.standard.CloseIdleConnections()
+	for t := range p.clones.Values {
 		t.CloseIdleConnections()
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"net/url"
 
+	"github.com/ctxchain/ctxchain/internal/bounded"
 	"github.com/ctxchain/ctxchain/internal/regname"
 )
 
@@ -41,7 +42,7 @@ func (c *call) trackUpload(source string, resp *http.Response) {
 		op := c.op
 		op.from = ""
 		key := c.uploadKey(next)
-		if c.uploads.Put(key, upload{op, source}); key != last {
+		if c.uploads.Put(key, upload{op, source}, bounded.Charge{Owner: c.tenant, Bytes: len(op.repo)}); key != last {
 			c.uploads.Delete(last)
 		}
 	}

@@ -44,7 +44,8 @@ func printMirror(out io.Writer, image resolve.Image) {
 // explain prints the lookup's trace, with a row for each provider that it did not ask.
 func explain(out io.Writer, result resolve.Result, sources []keychain.Provider) {
 	name, trace := result.Image.Input, result.Image.Trace
-	if failure, ok := errors.AsType[*keychain.Error](result.Err); ok {
+	var failure *keychain.Error
+	if errors.As(result.Err, &failure) {
 		name, trace = failure.Target, failure.Trace
 	}
 	switch {

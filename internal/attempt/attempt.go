@@ -1,6 +1,8 @@
-// Package attempt lets the resolver tell keychain.Chain.Try more about a failed
-// attempt than the public keychain.Refused can.
+// Package attempt lets the resolver tell keychain.Chain.Try more about its
+// attempts than the public API can.
 package attempt
+
+import "github.com/google/go-containerregistry/pkg/authn"
 
 // A Next is what the search does after a failed attempt.
 type Next int
@@ -25,6 +27,14 @@ type Failure struct {
 	// SecondChance asks for one more attempt with the same credential, once all
 	// the others have failed.
 	SecondChance bool
+	// Foreign is set if Err is not the resolver's. Otherwise Err is a *keychain.Error.
+	Foreign bool
+}
+
+// Allowed wraps a target, such as a mirror, about which keychain.Options.Allow
+// must not be asked, because it has allowed the image's own registry.
+type Allowed struct {
+	authn.Resource
 }
 
 // Error returns the text of Err.

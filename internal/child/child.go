@@ -12,6 +12,7 @@ import (
 	"os/exec"
 	"time"
 
+	"github.com/ctxchain/ctxchain/internal/errs"
 	"github.com/ctxchain/ctxchain/internal/textfile"
 )
 
@@ -102,10 +103,10 @@ func startError(ctx context.Context, err error) error {
 	if ctx.Err() != nil {
 		return ctx.Err()
 	}
-	if lookup, ok := errors.AsType[*exec.Error](err); ok {
+	if lookup, ok := errs.AsType[*exec.Error](err); ok {
 		err = lookup.Err
 	}
-	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
+	if pathErr, ok := errs.AsType[*fs.PathError](err); ok {
 		err = pathErr.Err
 	}
 	return fmt.Errorf("%w: %w", ErrCannotStart, err)

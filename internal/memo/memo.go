@@ -20,13 +20,10 @@ type Cache[K comparable, V any] struct {
 	// callers. A caller runs its own load once the newest is this old, or once
 	// it has waited for half of the time that its context had left.
 	Patience time.Duration
+	// Size, unless it is nil, gives the bytes that a value is charged for.
+	Size func(V) int
 
 	entries bounded.Map[K, *entry[V]]
-}
-
-// New returns a Cache of at most limit values.
-func New[K comparable, V any](limit int) *Cache[K, V] {
-	return &Cache[K, V]{entries: bounded.Map[K, *entry[V]]{Limit: limit}}
 }
 
 // An entry holds the outcome of the last load for one key, and counts the loads in progress.
@@ -49,9 +46,9 @@ type outcome[V any] struct {
 // load with the old value (or the zero one), unless another caller is loading
 // already: then it waits for that outcome, or for ctx. A failure reaches those
 // who waited for it and is not cached. If the loading caller's context ends, a
-// waiting caller loads instead.
-func (c *Cache[K, V]) Get(ctx context.Context, key K, usable func(V) bool, load func(old V) (V, error)) (V, error) {
-	e := c.entries.Ensure(key, func() *entry[V] { return new(entry[V]) })
+// waiting caller loads instead. A new entry counts against owner, as in [bounded.Charge].
+func (c *Cache[K, V]) Get(ctx context.Context, key K, owner string, usable func(V) bool, load func(old V) (V, error)) (V, error) {
+	e := c.entry(key, owner)
 	var old V
 	seen := e.last.Load()
 	if seen != nil && seen.err == nil {
@@ -65,9 +62,19 @@ func (c *Cache[K, V]) Get(ctx context.Context, key K, usable func(V) bool, load 
 	defer e.endLoad()
 	value, err := load(old)
 	if ctx.Err() == nil {
-		e.last.Store(&outcome[V]{value, err})
+		c.store(key, e, &outcome[V]{value, err})
 	}
 	return value, err
+}
+
+func (c *Cache[K, V]) entry(key K, owner string) *entry[V] {
+	return c.entries.Ensure(key, bounded.Charge{Owner: owner}, func() *entry[V] { return new(entry[V]) })
+}
+
+func (c *Cache[K, V]) store(key K, e *entry[V], o *outcome[V]) {
+	if e.last.Store(o); c.Size != nil && o.err == nil {
+		c.entries.Resize(key, c.Size(o.value))
+	}
 }
 
 // WaitLimit returns when a caller that has waited since began should stop waiting
@@ -129,8 +136,8 @@ func (e *entry[V]) endLoad() {
 }
 
 // Put caches value for key.
-func (c *Cache[K, V]) Put(key K, value V) {
-	c.entries.Ensure(key, func() *entry[V] { return new(entry[V]) }).last.Store(&outcome[V]{value: value})
+func (c *Cache[K, V]) Put(key K, owner string, value V) {
+	c.store(key, c.entry(key, owner), &outcome[V]{value: value})
 }
 
 // Forget drops the value cached for key.

@@ -29,7 +29,7 @@ func TestGet(t *testing.T) {
 				cache, began := memo.Cache[string, int32]{Patience: tt.patience}, time.Now()
 				var loads atomic.Int32
 				get := func(ctx context.Context) (int32, error) {
-					return cache.Get(ctx, "key", func(int32) bool { return true }, func(int32) (int32, error) {
+					return cache.Get(ctx, "key", "", func(int32) bool { return true }, func(int32) (int32, error) {
 						n := loads.Add(1)
 						select {
 						case <-time.After(map[bool]time.Duration{true: tt.firstTakes, false: time.Second}[n == 1]):

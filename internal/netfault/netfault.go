@@ -13,6 +13,7 @@ import (
 	"strings"
 	"syscall"
 
+	"github.com/ctxchain/ctxchain/internal/errs"
 	"github.com/ctxchain/ctxchain/internal/scrub"
 )
 
@@ -59,14 +60,14 @@ func (f *Fault) Unwrap() error { return f.err }
 
 // Classify describes err, which ended the watched request.
 func (p *Progress) Classify(err error) *Fault {
-	if withURL, ok := errors.AsType[*url.Error](err); ok {
+	if withURL, ok := errs.AsType[*url.Error](err); ok {
 		err = withURL.Err // the URL's query may be a signature
 	}
 	kind, text := p.describe(err)
-	if op, ok := errors.AsType[*net.OpError](err); ok && op.Op == "proxyconnect" {
+	if op, ok := errs.AsType[*net.OpError](err); ok && op.Op == "proxyconnect" {
 		kind, text = Unreachable, "the proxy failed: "+text
 	}
-	dns, isDNS := errors.AsType[*net.DNSError](err)
+	dns, isDNS := errs.AsType[*net.DNSError](err)
 	fault := &Fault{
 		Kind: kind, Text: text, err: err,
 		Unsent:  kind == DNS || kind == Unreachable || kind == PlainHTTP || p.connecting.Load(),
@@ -79,7 +80,7 @@ func (p *Progress) Classify(err error) *Fault {
 }
 
 func (p *Progress) describe(err error) (Kind, string) {
-	if dns, ok := errors.AsType[*net.DNSError](err); ok {
+	if dns, ok := errs.AsType[*net.DNSError](err); ok {
 		if dns.IsNotFound {
 			return DNS, "no such host"
 		}
@@ -88,9 +89,9 @@ func (p *Progress) describe(err error) (Kind, string) {
 	if kind, text := describeTLS(err); kind != Other {
 		return kind, text
 	}
-	netErr, isNet := errors.AsType[net.Error](err)
+	netErr, isNet := errs.AsType[net.Error](err)
 	timedOut := errors.Is(err, context.DeadlineExceeded) || (isNet && netErr.Timeout())
-	op, isOp := errors.AsType[*net.OpError](err)
+	op, isOp := errs.AsType[*net.OpError](err)
 	dial := isOp && op.Op == "dial"
 	switch text := err.Error(); {
 	case timedOut && p.resolving.Load():

@@ -7,28 +7,29 @@ import (
 	"net/http"
 	"strings"
 
+	"github.com/ctxchain/ctxchain/internal/errs"
 	"github.com/ctxchain/ctxchain/internal/scrub"
 )
 
 // describeTLS returns Other for an error that is not about TLS.
 func describeTLS(err error) (Kind, string) {
-	header, badHeader := errors.AsType[tls.RecordHeaderError](err)
+	header, badHeader := errs.AsType[tls.RecordHeaderError](err)
 	switch {
 	case errors.Is(err, http.ErrSchemeMismatch), badHeader && string(header.RecordHeader[:]) == "HTTP/":
 		return PlainHTTP, "it speaks plain HTTP"
 	case badHeader:
 		return Handshake, "it does not speak TLS"
 	}
-	if _, ok := errors.AsType[x509.UnknownAuthorityError](err); ok {
+	if _, ok := errs.AsType[x509.UnknownAuthorityError](err); ok {
 		return Untrusted, "its certificate is signed by an unknown authority"
 	}
-	if name, ok := errors.AsType[x509.HostnameError](err); ok {
+	if name, ok := errs.AsType[x509.HostnameError](err); ok {
 		return WrongName, "its certificate is for another name: " + scrub.Text(strings.TrimPrefix(name.Error(), "x509: "))
 	}
-	if invalid, ok := errors.AsType[x509.CertificateInvalidError](err); ok && invalid.Reason == x509.Expired {
+	if invalid, ok := errs.AsType[x509.CertificateInvalidError](err); ok && invalid.Reason == x509.Expired {
 		return Expired, "its certificate has expired or is not yet valid"
 	}
-	if failed, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
+	if failed, ok := errs.AsType[*tls.CertificateVerificationError](err); ok {
 		return Untrusted, scrub.Text(failed.Err.Error())
 	}
 

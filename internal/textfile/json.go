@@ -9,6 +9,7 @@ import (
 	"reflect"
 	"strings"
 
+	"github.com/ctxchain/ctxchain/internal/errs"
 	"github.com/ctxchain/ctxchain/internal/scrub"
 )
 
@@ -41,10 +42,10 @@ func describeError(data []byte, err error) error {
 	if bytes.IndexByte(data, 0) >= 0 {
 		return errNotText
 	}
-	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
+	if syntax, ok := errs.AsType[*json.SyntaxError](err); ok {
 		return fmt.Errorf("invalid JSON at %s", position(data, syntax.Offset))
 	}
-	if mismatch, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
+	if mismatch, ok := errs.AsType[*json.UnmarshalTypeError](err); ok {
 		if mismatch.Field == "" {
 			return fmt.Errorf("not %s", describeType(mismatch.Type))
 		}

@@ -13,6 +13,8 @@ import (
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
+
+	"github.com/ctxchain/ctxchain/internal/errs"
 )
 
 // MaxSize is the size in bytes of the largest file that can be read.
@@ -41,7 +43,7 @@ func Read(path string) ([]byte, error) {
 // be binary.
 func ReadBytes(path string) ([]byte, error) {
 	data, err := read(path)
-	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
+	if pathErr, ok := errs.AsType[*fs.PathError](err); ok {
 		return nil, pathErr.Err
 	}
 	return data, err

@@ -6,6 +6,8 @@ import (
 	"strings"
 
 	"github.com/pelletier/go-toml/v2"
+
+	"github.com/ctxchain/ctxchain/internal/errs"
 )
 
 // TOML decodes data. Its errors give a position, and never the library's
@@ -22,7 +24,7 @@ func TOML[T any](data []byte, into *T) error {
 	case strings.Contains(message, "already"):
 		problem = "a key or table is defined twice"
 	}
-	if located, ok := errors.AsType[*toml.DecodeError](err); ok {
+	if located, ok := errs.AsType[*toml.DecodeError](err); ok {
 		line, column := located.Position()
 		return fmt.Errorf("line %d, column %d: %s", line, column, problem)
 	}

@@ -40,7 +40,7 @@ func newCertAuthority() *certAuthority {
 }
 
 func (a *certAuthority) certificate(hello *tls.ClientHelloInfo) (*tls.Certificate, error) {
-	return a.leaves.Ensure(hello.ServerName, func() *tls.Certificate {
+	return a.leaves.Ensure(hello.ServerName, bounded.Charge{}, func() *tls.Certificate {
 		leaf := certificateTemplate("fake")
 		if hello.ServerName != "" {
 			leaf.DNSNames = []string{hello.ServerName}

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/ctxchain/ctxchain/internal/errs"
 	"github.com/ctxchain/ctxchain/keychain"
 )
 
@@ -148,7 +149,7 @@ func (f fetchOutcome) problems() (problems []string) {
 	add(f.MaxAge < 0, "MaxAge is negative")
 	texts := slices.Concat(f.sources(), f.Notes, []string{f.Version})
 	if f.err != nil {
-		failure, ok := errors.AsType[*keychain.Error](f.err)
+		failure, ok := errs.AsType[*keychain.Error](f.err)
 		add((!ok || failure.Reason == "") && !errors.Is(f.err, context.DeadlineExceeded), "its error is not a *keychain.Error with a Reason")
 		add(len(f.Credentials) > 0, "it returns credentials with an error")
 		texts = append(texts, f.err.Error())

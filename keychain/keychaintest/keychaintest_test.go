@@ -213,7 +213,7 @@ func Example() {
 	registry.Push("app:v1")
 	resolver := resolve.New(nil, resolve.Options{Transport: network.Transport()})
 
-	registry.SetFault(keychaintest.Fault{Status: http.StatusTooManyRequests, RetryAfter: time.Hour})
+	registry.SetFault(keychaintest.Fault{Status: http.StatusPreconditionFailed})
 	_, err := resolver.Digest(context.Background(), "registry.example/app:v1")
 	fmt.Println(keychain.ReasonOf(err))
 
@@ -221,6 +221,6 @@ func Example() {
 	_, err = resolver.Digest(context.Background(), "registry.example/app:v1")
 	fmt.Println(err)
 	// Output:
-	// RateLimited
+	// Blocked
 	// <nil>
 }

@@ -2,7 +2,6 @@ package acr
 
 import (
 	"context"
-	"errors"
 	"net/http"
 	"os"
 	"strings"
@@ -12,6 +11,7 @@ import (
 	azcloud "github.com/Azure/azure-sdk-for-go/sdk/azcore/cloud"
 	"github.com/Azure/azure-sdk-for-go/sdk/azidentity"
 
+	"github.com/ctxchain/ctxchain/internal/errs"
 	"github.com/ctxchain/ctxchain/internal/scrub"
 	"github.com/ctxchain/ctxchain/internal/textfile"
 	"github.com/ctxchain/ctxchain/keychain"
@@ -85,7 +85,7 @@ func (a app) token(ctx context.Context, res resource) (entraToken, *miss) {
 		return entraToken{value: token.Token, expires: token.ExpiresOn, identity: a.name(), tenant: a.tenant, cloud: a.authority.orPublic().cloud}, nil
 	}
 	if failed.Unsent() {
-		failure, ok := errors.AsType[*keychain.Error](failed.Err)
+		failure, ok := errs.AsType[*keychain.Error](failed.Err)
 		if !ok {
 			failure = cloud.Invalid(a.name()+" cannot be used: "+entra.Quote(failed.Err.Error()), "")
 		}

@@ -3,7 +3,6 @@ package acr
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"net/http"
 	"os"
@@ -13,6 +12,7 @@ import (
 	"github.com/Azure/azure-sdk-for-go/sdk/azidentity"
 
 	"github.com/ctxchain/ctxchain/internal/cloudhost"
+	"github.com/ctxchain/ctxchain/internal/errs"
 	"github.com/ctxchain/ctxchain/internal/scrub"
 	"github.com/ctxchain/ctxchain/internal/textfile"
 	"github.com/ctxchain/ctxchain/providers/internal/cloud"
@@ -49,7 +49,7 @@ func (p *provider) fromCredential(home authority) source {
 
 // credentialMiss explains the error of a credential whose requests we do not see.
 func credentialMiss(ctx context.Context, service, name string, err error) *miss {
-	if refusal, ok := errors.AsType[*azidentity.AuthenticationFailedError](err); ok && refusal.RawResponse != nil {
+	if refusal, ok := errs.AsType[*azidentity.AuthenticationFailedError](err); ok && refusal.RawResponse != nil {
 		body, _ := runtime.Payload(refusal.RawResponse) // without it there is still the status
 		failure := cloud.Rejected(service, name, refusal.RawResponse.StatusCode, body)
 		// A resource is refused with 400. A 401 is about the identity itself.

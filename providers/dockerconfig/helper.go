@@ -35,7 +35,7 @@ func (h helper) program() string { return "docker-credential-" + h.spec.Name }
 func (h helper) Name() string { return "helper " + scrub.Name(h.program()) }
 
 func (h helper) Match(keychain.Request) (keychain.Scope, bool) {
-	return keychain.Scope{Key: strings.Join(h.spec.Servers, " "), Shared: true, Health: h.Name()}, true
+	return keychain.Scope{Key: strings.Join(h.spec.Servers, " "), Shared: true, Health: h.Name(), Concurrency: program.Concurrency}, true
 }
 
 func (h helper) Fetch(ctx context.Context, req keychain.Request) (keychain.Result, error) {

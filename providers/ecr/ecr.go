@@ -18,7 +18,6 @@ package ecr
 
 import (
 	"context"
-	"errors"
 	"net/http"
 	"sync/atomic"
 
@@ -26,6 +25,7 @@ import (
 
 	"github.com/ctxchain/ctxchain/internal/child"
 	"github.com/ctxchain/ctxchain/internal/cloudhost"
+	"github.com/ctxchain/ctxchain/internal/errs"
 	"github.com/ctxchain/ctxchain/internal/regname"
 	"github.com/ctxchain/ctxchain/keychain"
 	"github.com/ctxchain/ctxchain/providers/internal/cause"
@@ -103,7 +103,7 @@ func (p *provider) Match(req keychain.Request) (keychain.Scope, bool) {
 
 func (p *provider) Fetch(ctx context.Context, req keychain.Request) (keychain.Result, error) {
 	credential, err := p.credential(ctx, req, func(f *fetch) (session, error) { return f.ownSession(ctx) })
-	failure, failed := errors.AsType[*keychain.Error](err)
+	failure, failed := errs.AsType[*keychain.Error](err)
 	switch registry, _ := p.registry(req); {
 	case !failed:
 	case registry.Public && hasNoPublicLogin(failure):

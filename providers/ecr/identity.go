@@ -13,6 +13,7 @@ import (
 	"github.com/aws/smithy-go"
 	smithyhttp "github.com/aws/smithy-go/transport/http"
 
+	"github.com/ctxchain/ctxchain/internal/errs"
 	"github.com/ctxchain/ctxchain/internal/scrub"
 	"github.com/ctxchain/ctxchain/providers/internal/cloud"
 )
@@ -67,11 +68,11 @@ func (f *fetch) fromConfig() (identity, error) {
 		if err == nil {
 			return keys, nil
 		}
-		if _, ok := errors.AsType[*processcreds.ProviderError](err); ok {
+		if _, ok := errs.AsType[*processcreds.ProviderError](err); ok {
 			err = errors.New("its credential_process gave no keys") // the SDK's error quotes the program's output
 		}
-		response, answered := errors.AsType[*smithyhttp.ResponseError](err)
-		if api, ok := errors.AsType[smithy.APIError](err); ok && answered {
+		response, answered := errs.AsType[*smithyhttp.ResponseError](err)
+		if api, ok := errs.AsType[smithy.APIError](err); ok && answered {
 			body, _ := json.Marshal(map[string]string{"code": api.ErrorCode(), "message": api.ErrorMessage()}) // strings always encode
 			return keys, cloud.Rejected("AWS", name, response.HTTPStatusCode(), body)
 		}

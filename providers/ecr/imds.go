@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"errors"
 	"io"
 	"net/http"
 	"strings"
@@ -17,6 +16,7 @@ import (
 	"github.com/aws/smithy-go"
 
 	"github.com/ctxchain/ctxchain/internal/cloudhost"
+	"github.com/ctxchain/ctxchain/internal/errs"
 	"github.com/ctxchain/ctxchain/keychain"
 	"github.com/ctxchain/ctxchain/providers/internal/cloud"
 )
@@ -176,7 +176,7 @@ func (r *imdsRead) explain(failed *cloud.Failed) error {
 		return absent
 	}
 	v1Disabled := aws.ToBool(cmp.Or(r.env.EC2IMDSv1Disabled, r.profile.EC2IMDSv1Disabled))
-	refusal, hasCode := errors.AsType[*smithy.GenericAPIError](failed.Err)
+	refusal, hasCode := errs.AsType[*smithy.GenericAPIError](failed.Err)
 	switch {
 	case r.hopLimited(), v1Disabled && r.token.Silent():
 		return &keychain.Error{

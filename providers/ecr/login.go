@@ -18,6 +18,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/ssooidc"
 
 	"github.com/ctxchain/ctxchain/internal/cloudhost"
+	"github.com/ctxchain/ctxchain/internal/errs"
 	"github.com/ctxchain/ctxchain/internal/scrub"
 	"github.com/ctxchain/ctxchain/internal/textfile"
 	"github.com/ctxchain/ctxchain/keychain"
@@ -72,7 +73,7 @@ func (f *fetch) consoleLogin(profile string, p *config.SharedConfig) identity {
 		},
 		provider: func(client *http.Client, path string) aws.CredentialsProvider {
 			cfg := f.configFor(client, cmp.Or(f.config.Region, p.Region, f.target.Region), aws.Credentials{})
-			return logincreds.New(signin.NewFromConfig(cfg), path, func(o *logincreds.Options) { o.RestrictPermissions = true })
+			return logincreds.New(signin.NewFromConfig(cfg), path) // it rewrites the file, which keeps its permissions
 		},
 	})
 }
@@ -102,7 +103,7 @@ func (f *fetch) fromLogin(name, partition string, login savedLogin) identity {
 		if failed.Unsent() {
 			return unusable("has expired and cannot be renewed, or is damaged")
 		}
-		if file, ok := errors.AsType[*fs.PathError](failed.Err); ok {
+		if file, ok := errs.AsType[*fs.PathError](failed.Err); ok {
 			return keys, cloud.Invalid(login.name+" was renewed, but cannot be saved in "+path+": "+file.Err.Error(), "make that file and its directory writable, and "+hint)
 		}
 		return keys, cloud.Advise(f.api.Failure(failed, string(login.service), name), hint)

@@ -3,7 +3,6 @@ package ecr
 import (
 	"cmp"
 	"context"
-	"errors"
 	"net/http"
 	"time"
 
@@ -12,6 +11,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/sts"
 
 	"github.com/ctxchain/ctxchain/internal/cloudhost"
+	"github.com/ctxchain/ctxchain/internal/errs"
 	"github.com/ctxchain/ctxchain/internal/scrub"
 	"github.com/ctxchain/ctxchain/providers/internal/cloud"
 )
@@ -71,7 +71,7 @@ func (f *fetch) assumed(base identity, r role) identity {
 	}
 	id.get = func(ctx context.Context) (aws.Credentials, error) {
 		s, err := f.sharedSession(ctx, base)
-		if absent, ok := errors.AsType[*cloud.Absent](err); ok {
+		if absent, ok := errs.AsType[*cloud.Absent](err); ok {
 			err = cloud.Invalid("there is no identity to assume "+scrub.Line(r.arn)+" with: "+absent.Note, "give this process an AWS identity")
 		}
 		if err != nil {

@@ -2,11 +2,11 @@ package ecr
 
 import (
 	"context"
-	"errors"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 
+	"github.com/ctxchain/ctxchain/internal/errs"
 	"github.com/ctxchain/ctxchain/keychain"
 	"github.com/ctxchain/ctxchain/providers/internal/cloud"
 )
@@ -47,7 +47,7 @@ func (f *fetch) ownSession(ctx context.Context) (session, error) {
 		return session{}, err
 	}
 	s, err := f.sharedSession(ctx, id)
-	if _, absent := errors.AsType[*cloud.Absent](err); absent && f.badFile != nil {
+	if _, absent := errs.AsType[*cloud.Absent](err); absent && f.badFile != nil {
 		return session{}, f.badFile
 	}
 	return s, err
@@ -72,7 +72,7 @@ func (f *fetch) sharedSession(ctx context.Context, id identity) (session, error)
 		s, err := f.open(ctx, id)
 		return keychain.Reading[*session]{Value: &s, Until: s.reusableUntil()}, err
 	}, key)
-	if _, absent := errors.AsType[*cloud.Absent](err); absent {
+	if _, absent := errs.AsType[*cloud.Absent](err); absent {
 		return session{}, err
 	}
 	if err != nil {

@@ -27,6 +27,7 @@ import (
 	"golang.org/x/oauth2"
 
 	"github.com/ctxchain/ctxchain/internal/cloudhost"
+	"github.com/ctxchain/ctxchain/internal/errs"
 	"github.com/ctxchain/ctxchain/internal/regname"
 	"github.com/ctxchain/ctxchain/keychain"
 	"github.com/ctxchain/ctxchain/providers/internal/cloud"
@@ -92,7 +93,7 @@ func (p *provider) Fetch(ctx context.Context, req keychain.Request) (keychain.Re
 func (p *provider) fromFunction(ctx context.Context) (keychain.Credential, error) {
 	const source = "the token function"
 	token, expires, err := p.opts.Token(ctx)
-	if refusal, ok := errors.AsType[*oauth2.RetrieveError](err); ok && refusal.Response != nil {
+	if refusal, ok := errs.AsType[*oauth2.RetrieveError](err); ok && refusal.Response != nil {
 		return keychain.Credential{}, cloud.Rejected(tokenAPI, source, refusal.Response.StatusCode, refusal.Body)
 	}
 	if err != nil {
@@ -128,7 +129,7 @@ func (p *provider) fromDefaultFile(ctx context.Context, path, host string) (keyc
 // some VPNs and container runtimes accept connections to any address.
 func (p *provider) fromMachine(ctx context.Context) (keychain.Credential, error) {
 	credential, err := p.metadata.token(ctx)
-	absent, isAbsent := errors.AsType[*cloud.Absent](err)
+	absent, isAbsent := errs.AsType[*cloud.Absent](err)
 	if err == nil || (!isAbsent && p.metadata.expected()) {
 		return credential, err
 	}

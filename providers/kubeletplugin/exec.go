@@ -47,6 +47,7 @@ type response struct {
 
 // A checkedResponse is a plugin's response that has been found valid. It is never changed once it is shared.
 type checkedResponse struct {
+	size    int    // the bytes of its keys and logins
 	host    string // the one that the plugin was asked about
 	keyType string
 	until   time.Time
@@ -107,7 +108,9 @@ func (p *plugin) parse(stdout []byte, token cluster.Token) (*checkedResponse, er
 	}
 	perToken := token.Value != "" && p.token.CacheType == tokenCache
 	configs := make(map[string]authn.AuthConfig, len(resp.Auth))
+	size := 0
 	for key, login := range resp.Auth {
+		size += len(key) + len(login.Username) + len(login.Password)
 		if token.Value != "" && login.Password == token.Value {
 			if p.token.CacheType == accountCache {
 				return nil, errors.New("a password is the ServiceAccount's token, which needs cacheType Token")
@@ -119,7 +122,7 @@ func (p *plugin) parse(stdout []byte, token cluster.Token) (*checkedResponse, er
 	if perToken && !token.Expires.IsZero() {
 		life = min(life, time.Until(token.Expires)/5*4) // when the kubelet would get a new token
 	}
-	return &checkedResponse{keyType: resp.CacheKeyType, until: time.Now().Add(life), auth: authfile.New(configs)}, nil
+	return &checkedResponse{keyType: resp.CacheKeyType, until: time.Now().Add(life), auth: authfile.New(configs), size: size}, nil
 }
 
 func (r *checkedResponse) result(who caller, repo string) keychain.Result {

@@ -15,13 +15,13 @@ package kubeletplugin
 
 import (
 	"context"
-	"errors"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/ctxchain/ctxchain/internal/authfile"
 	"github.com/ctxchain/ctxchain/internal/child"
+	"github.com/ctxchain/ctxchain/internal/errs"
 	"github.com/ctxchain/ctxchain/internal/regname"
 	"github.com/ctxchain/ctxchain/keychain"
 	"github.com/ctxchain/ctxchain/providers/cluster"
@@ -79,9 +79,9 @@ func (p *plugin) Match(req keychain.Request) (keychain.Scope, bool) {
 		return keychain.Scope{}, false
 	}
 	if p.takesToken(req.Workload) {
-		return keychain.Scope{Key: repo, Need: keychain.Required, Health: "plugin for the workload"}, true
+		return keychain.Scope{Key: repo, Need: keychain.Required, Health: "plugin for the workload", Concurrency: program.Concurrency}, true
 	}
-	return keychain.Scope{Key: repo, Shared: true, Health: "plugin"}, p.token == nil || !*p.token.RequireServiceAccount
+	return keychain.Scope{Key: repo, Shared: true, Health: "plugin", Concurrency: program.Concurrency}, p.token == nil || !*p.token.RequireServiceAccount
 }
 
 // names reports whether the configuration has the host of repo as it is, and not by a glob.
@@ -111,7 +111,7 @@ func (p *plugin) Fetch(ctx context.Context, req keychain.Request) (keychain.Resu
 	// A host's images wait for one process, since its response may cover them all.
 	reading, err := p.responses.Get(ctx, req, func(last *checkedResponse) (keychain.Reading[*checkedResponse], error) {
 		got, err := p.run(ctx, who, repo)
-		if failure, ok := errors.AsType[*keychain.Error](err); ok && failure.Reason == keychain.ProviderUnavailable && who.account == nil {
+		if failure, ok := errs.AsType[*keychain.Error](err); ok && failure.Reason == keychain.ProviderUnavailable && who.account == nil {
 			// A plugin that turns down a host, such as one in a region that does not exist,
 			// exits like one that is broken. Under a glob, tenants can make up hosts.
 			served := last != nil && last.host == host
@@ -121,9 +121,9 @@ func (p *plugin) Fetch(ctx context.Context, req keychain.Request) (keychain.Resu
 			return keychain.Reading[*checkedResponse]{Key: keys[imageKey]}, err
 		}
 		got.host = host
-		return keychain.Reading[*checkedResponse]{Value: got, Until: got.until, Key: keys[got.keyType]}, nil
+		return keychain.Reading[*checkedResponse]{Value: got, Until: got.until, Key: keys[got.keyType], Size: got.size}, nil
 	}, keys[registryKey], keys[imageKey], keys[globalKey])
-	if _, explained := errors.AsType[*keychain.Error](err); err != nil && !explained {
+	if _, explained := errs.AsType[*keychain.Error](err); err != nil && !explained {
 		err = program.Failure(who.source, err, p.byHand())
 	}
 	if err != nil {

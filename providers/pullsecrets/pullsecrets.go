@@ -25,10 +25,8 @@ import (
 )
 
 const (
-	maxAge = 5 * time.Second
-	// maxSnapshots is small because a snapshot holds whole secrets, and serves only for maxAge.
-	maxSnapshots = 256
-	maxNotes     = 20
+	maxAge   = 5 * time.Second
+	maxNotes = 20
 )
 
 // Options configure the provider.
@@ -39,7 +37,7 @@ type Options struct {
 
 // New returns the provider named "pullsecrets".
 func New(opts Options) keychain.Provider {
-	return &provider{cluster: opts.Cluster, snapshots: keychain.SharedRead[*snapshot]{Limit: maxSnapshots}}
+	return &provider{cluster: opts.Cluster, snapshots: keychain.SharedRead[*snapshot]{RereadEvery: time.Second}}
 }
 
 type provider struct {
@@ -54,7 +52,7 @@ func (p *provider) Match(req keychain.Request) (keychain.Scope, bool) {
 	if p.cluster == nil || req.Workload.Namespace == "" {
 		return keychain.Scope{}, false
 	}
-	return keychain.Scope{Key: regname.Of(req.Target), Health: "secrets"}, true
+	return keychain.Scope{Key: regname.Of(req.Target), Health: "secrets", Recheck: true}, true
 }
 
 func (p *provider) Fetch(ctx context.Context, req keychain.Request) (keychain.Result, error) {

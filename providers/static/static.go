@@ -9,6 +9,7 @@ import (
 	"github.com/google/go-containerregistry/pkg/authn"
 
 	"github.com/ctxchain/ctxchain/internal/authfile"
+	"github.com/ctxchain/ctxchain/internal/ptr"
 	"github.com/ctxchain/ctxchain/internal/regname"
 	"github.com/ctxchain/ctxchain/keychain"
 )
@@ -41,7 +42,7 @@ func (p provider) Match(req keychain.Request) (keychain.Scope, bool) {
 func (p provider) Fetch(_ context.Context, req keychain.Request) (keychain.Result, error) {
 	result := keychain.Result{MaxAge: time.Hour}
 	for _, match := range p.logins.Docker(regname.Of(req.Target)) {
-		result.Credentials = append(result.Credentials, keychain.Credential{Config: new(*match.Config), Source: "the login for " + match.Key})
+		result.Credentials = append(result.Credentials, keychain.Credential{Config: ptr.To(*match.Config), Source: "the login for " + match.Key})
 	}
 	return result, nil
 }

@@ -1,11 +1,11 @@
 package hosts_test
 
 import (
-	"errors"
 	"fmt"
 	"strings"
 	"testing"
 
+	"github.com/ctxchain/ctxchain/internal/errs"
 	"github.com/ctxchain/ctxchain/resolve/internal/route"
 )
 
@@ -140,7 +140,7 @@ func TestBlockedErrorNamesItsFile(t *testing.T) {
 	cfg, err := files{"registries.conf": `registry = [{location = "r.test", blocked = true}]`}.load(t)
 	must(t, err)
 	_, err = endpoints(cfg, "r.test/app", route.ResolveTag)
-	if blocked, ok := errors.AsType[*route.BlockedError](err); !ok || blocked.Source != "registries.conf" || blocked.Cause != route.MarkedBlocked {
+	if blocked, ok := errs.AsType[*route.BlockedError](err); !ok || blocked.Source != "registries.conf" || blocked.Cause != route.MarkedBlocked {
 		t.Errorf("got %#v", err)
 	}
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/google/go-containerregistry/pkg/authn"
 	"go.yaml.in/yaml/v2"
 
+	"github.com/ctxchain/ctxchain/internal/errs"
 	"github.com/ctxchain/ctxchain/internal/regname"
 	"github.com/ctxchain/ctxchain/internal/scrub"
 	"github.com/ctxchain/ctxchain/resolve/internal/route"
@@ -104,7 +105,7 @@ func parseRegistriesYAML(spec *route.Spec, data []byte, path string) error {
 // yamlError keeps only the line of the parser's error, which may quote a password.
 func yamlError(err error) error {
 	problem := "invalid YAML"
-	if _, ok := errors.AsType[*yaml.TypeError](err); ok {
+	if _, ok := errs.AsType[*yaml.TypeError](err); ok {
 		problem = "a value has the wrong type"
 	}
 	message := err.Error()

@@ -16,6 +16,7 @@ import (
 	"github.com/google/go-containerregistry/pkg/authn"
 	"github.com/google/go-containerregistry/pkg/name"
 
+	"github.com/ctxchain/ctxchain/internal/errs"
 	"github.com/ctxchain/ctxchain/keychain"
 	"github.com/ctxchain/ctxchain/keychain/keychaintest"
 	"github.com/ctxchain/ctxchain/resolve"
@@ -118,7 +119,7 @@ func Fails(t testing.TB, r *resolve.Resolver, image string, reason keychain.Reas
 // Error checks an error's Reason and text, and that no fake's secret is in it or in its causes.
 func Error(t testing.TB, err error, reason keychain.Reason, texts ...string) keychain.Error {
 	t.Helper()
-	e, ok := errors.AsType[*keychain.Error](err)
+	e, ok := errs.AsType[*keychain.Error](err)
 	if !ok || e.Reason != reason {
 		t.Fatalf("error = %v\nwant %s", err, reason)
 	}

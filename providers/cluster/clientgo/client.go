@@ -5,7 +5,6 @@ package clientgo
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"time"
 
@@ -16,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	typedcorev1 "k8s.io/client-go/kubernetes/typed/core/v1"
 
+	"github.com/ctxchain/ctxchain/internal/errs"
 	"github.com/ctxchain/ctxchain/internal/scrub"
 	"github.com/ctxchain/ctxchain/keychain"
 	"github.com/ctxchain/ctxchain/providers/cluster"
@@ -93,7 +93,7 @@ func names(refs []corev1.LocalObjectReference) []string {
 
 // translate puts an API error in the terms of package cluster. The original stays in its chain.
 func translate(err error) error {
-	status, ok := errors.AsType[*apierrors.StatusError](err)
+	status, ok := errs.AsType[*apierrors.StatusError](err)
 	switch {
 	case !ok:
 		return err

@@ -39,13 +39,14 @@ func StatusCondition(conditionType string, status keychain.Status) metav1.Condit
 }
 
 // ErrorCondition returns a condition that is True, with the reason "Succeeded", for
-// nil, and else False with the error's Reason and text. It is equal for as long as
-// the same thing is wrong. meta.SetStatusCondition fills in its LastTransitionTime.
+// nil, and else False with the error's Reason and its [keychain.TenantMessage]. It
+// is equal for as long as the same thing is wrong. meta.SetStatusCondition fills in
+// its LastTransitionTime.
 func ErrorCondition(conditionType string, err error) metav1.Condition {
 	if err == nil {
 		return metav1.Condition{Type: conditionType, Status: metav1.ConditionTrue, Reason: "Succeeded"}
 	}
-	return failing(conditionType, keychain.ReasonOf(err), err.Error())
+	return failing(conditionType, keychain.ReasonOf(err), keychain.TenantMessage(err))
 }
 
 func failing(conditionType string, reason keychain.Reason, message string) metav1.Condition {

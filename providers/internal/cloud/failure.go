@@ -1,11 +1,11 @@
 package cloud
 
 import (
-	"errors"
 	"fmt"
 	"net/http"
 	"strings"
 
+	"github.com/ctxchain/ctxchain/internal/errs"
 	"github.com/ctxchain/ctxchain/internal/netfault"
 	"github.com/ctxchain/ctxchain/internal/scrub"
 	"github.com/ctxchain/ctxchain/keychain"
@@ -87,7 +87,7 @@ func ProgramFailure(name string, err error, byHand string) *keychain.Error {
 // credential that the program passed in. ended is the error of the context that
 // the code was given. An err that is a keychain.Error already is returned as it is.
 func Foreign(ended error, what string, err error) *keychain.Error {
-	if typed, ok := errors.AsType[*keychain.Error](err); ok {
+	if typed, ok := errs.AsType[*keychain.Error](err); ok {
 		return typed
 	}
 	if ended != nil {

@@ -1,9 +1,9 @@
 package cloud
 
 import (
-	"errors"
 	"time"
 
+	"github.com/ctxchain/ctxchain/internal/errs"
 	"github.com/ctxchain/ctxchain/keychain"
 )
 
@@ -47,7 +47,7 @@ func NotOn(cloud string, a Answer) *Absent {
 // Result returns what Fetch should return for one credential, or for the error
 // that came in its place.
 func Result(credential keychain.Credential, err error) (keychain.Result, error) {
-	if absent, ok := errors.AsType[*Absent](err); ok {
+	if absent, ok := errs.AsType[*Absent](err); ok {
 		result := keychain.Result{Notes: []string{absent.Note}, MaxAge: shortMaxAge}
 		if absent.Slow {
 			result.MaxAge = longMaxAge

@@ -2,11 +2,11 @@ package kube
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"regexp"
 	"sync"
 
+	"github.com/ctxchain/ctxchain/internal/errs"
 	"github.com/ctxchain/ctxchain/internal/scrub"
 	"github.com/ctxchain/ctxchain/keychain"
 	"github.com/ctxchain/ctxchain/providers/cluster"
@@ -64,7 +64,7 @@ func (p *IdentityProvider) Fetch(ctx context.Context, req keychain.Request) (key
 		token, err := Token(ctx, p.Cluster, account, audience)
 		return token.Value, err
 	})
-	if failure, ok := errors.AsType[*keychain.Error](err); ok {
+	if failure, ok := errs.AsType[*keychain.Error](err); ok {
 		// Another scope may succeed just by confirming its cached credential. That does
 		// not show that an exchange would work.
 		err = cause.ForThisScope(failure)

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/ctxchain/ctxchain/internal/errs"
 	"github.com/ctxchain/ctxchain/internal/netfault"
 	"github.com/ctxchain/ctxchain/keychain"
 	"github.com/ctxchain/ctxchain/providers/cluster"
@@ -23,7 +24,7 @@ func Forbidden(verb, resource, namespace string) string {
 
 // Failure explains an API error other than not found and forbidden.
 func Failure(doing string, err error) *keychain.Error {
-	if typed, ok := errors.AsType[*keychain.Error](err); ok {
+	if typed, ok := errs.AsType[*keychain.Error](err); ok {
 		e := *typed
 		e.Message = doing + ": " + e.Message
 		return &e

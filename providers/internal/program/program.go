@@ -9,6 +9,9 @@ import (
 	"github.com/ctxchain/ctxchain/keychain"
 )
 
+// Concurrency is how many of one provider's programs run at a time, for keychain.Scope.
+const Concurrency = 8
+
 // ErrBadOutput is wrapped by the error for a program that succeeded, and printed the wrong thing.
 var ErrBadOutput = errors.New("printed something unusable")
 

@@ -18,6 +18,7 @@ import (
 
 	"github.com/google/go-containerregistry/pkg/authn"
 
+	"github.com/ctxchain/ctxchain/internal/ptr"
 	"github.com/ctxchain/ctxchain/resolve/internal/verdict"
 )
 
@@ -32,12 +33,17 @@ type Transport struct {
 	Scopes []string
 	// Namespace is the registry that a mirror is asked to stand in for, or empty.
 	Namespace string
-	// Workload is the key of the workload that the call is for, or empty.
-	Workload string
+	// Workload is the key of the workload that the call is for, or empty. What
+	// the call caches counts against Tenant, which is that workload's namespace.
+	Workload, Tenant string
 	// Sole means that no other credential will be tried, so a body need not be saved for one.
 	Sole bool
 
-	// What the call has learnt. Its next request starts from there.
+	progress
+}
+
+// progress is what a call has learnt. Its next request starts from there.
+type progress struct {
 	cached      *method // the method that was taken from the cache, if any
 	method      *method // the one that gave the last request's outcome
 	pinged      bool
@@ -55,7 +61,7 @@ type Transport struct {
 // RoundTrip implements http.RoundTripper. It returns the registry's most telling
 // response, or the *verdict.Failure that kept it from authenticating.
 func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
-	h := handshake{Transport: t, req: new(*req), header: req.Header}
+	h := handshake{Transport: t, req: ptr.To(*req), header: req.Header}
 	resp, err := h.run()
 	// A client also quotes a response that is no failure, if it expects another status.
 	if err == nil && t.Workload != "" && resp.StatusCode < http.StatusBadRequest && !isContent(req, resp) &&
@@ -87,6 +93,13 @@ func (t *Transport) SwitchTokenForm() {
 	t.only, t.untried, t.token = t.untried, nil, nil
 }
 
+// Adopt makes t go on from where another call with the same credential and scopes
+// has come to, as if it had made that call's requests itself.
+func (t *Transport) Adopt(other *Transport) {
+	t.progress = other.progress
+	t.secrets = slices.Clip(t.secrets)
+}
+
 // Explainer returns the means to put this Transport's failures into words without its secrets.
 func (t *Transport) Explainer() verdict.Explainer {
 	c := t.Credential
@@ -105,7 +118,7 @@ func (t *Transport) Explainer() verdict.Explainer {
 
 // asGuest returns an anonymous Transport with no scopes of its own, for a host that the registry redirects to.
 func (t *Transport) asGuest() *Transport {
-	return &Transport{Next: t.Next, Registry: t.Registry, Credential: &authn.AuthConfig{}, Workload: t.Workload}
+	return &Transport{Next: t.Next, Registry: t.Registry, Credential: &authn.AuthConfig{}, Workload: t.Workload, Tenant: t.Tenant}
 }
 
 func (t *Transport) hasPassword() bool {

@@ -33,6 +33,7 @@ type Cache struct {
 func NewCache() *Cache {
 	c := new(Cache)
 	c.tokens.Patience = tokenPatience
+	c.tokens.Size = func(t *token) int { return len(t.header) + t.method.size() }
 	return c
 }
 
@@ -129,13 +130,16 @@ func (t *Transport) cachedMethod() *method {
 	return m
 }
 
+func (m *method) size() int { return len(m.realm) + len(m.service) + len(m.extraScopes) }
+
 func (t *Transport) cacheMethod(m *method) {
-	if m.kind == registryToken || len(m.realm)+len(m.service)+len(m.extraScopes) > maxCachedMethod {
+	if m.kind == registryToken || m.size() > maxCachedMethod {
 		return
 	}
-	t.Registry.Cache.methods.Put(t.repositoryKey(), m)
+	charge := bounded.Charge{Owner: t.Tenant, Bytes: m.size()}
+	t.Registry.Cache.methods.Put(t.repositoryKey(), m, charge)
 	if m.kind != none {
-		t.Registry.Cache.methods.Put(t.credentialKey(), m.forAnyRepository())
+		t.Registry.Cache.methods.Put(t.credentialKey(), m.forAnyRepository(), charge)
 	}
 }
 

@@ -9,6 +9,7 @@ import (
 	"time"
 	"unicode"
 
+	"github.com/ctxchain/ctxchain/internal/ptr"
 	"github.com/ctxchain/ctxchain/keychain"
 	"github.com/ctxchain/ctxchain/resolve/internal/replay"
 	"github.com/ctxchain/ctxchain/resolve/internal/verdict"
@@ -78,7 +79,7 @@ func (h *handshake) run() (*http.Response, error) {
 func (h *handshake) send(authorization string) (*http.Response, error) {
 	out := h.req
 	if h.sent { // the layers below may still be reading it
-		out = new(*h.req)
+		out = ptr.To(*h.req)
 	}
 	out.Header, h.sent = withAuthorization(h.header, authorization), true
 	return h.Next.RoundTrip(out)

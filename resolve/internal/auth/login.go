@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/ctxchain/ctxchain/internal/bounded"
 	"github.com/ctxchain/ctxchain/internal/memo"
 	"github.com/ctxchain/ctxchain/resolve/internal/verdict"
 )
@@ -34,7 +35,7 @@ func (t *Transport) loginKey(m *method) key {
 }
 
 func (t *Transport) login(m *method) *login {
-	return t.Registry.Cache.logins.Ensure(t.loginKey(m), func() *login { return new(login) })
+	return t.Registry.Cache.logins.Ensure(t.loginKey(m), bounded.Charge{Owner: t.Tenant}, func() *login { return new(login) })
 }
 
 // preferForm makes later token requests begin with this form.
@@ -88,6 +89,7 @@ func (t *Transport) refreshNow(req *http.Request, m *method, l *login) (got *tok
 			rotates := next != "" && next != sent && len(next) <= maxCachedToken
 			if l.reusable.Store(!rotates); rotates {
 				l.rotated.Store(&next)
+				t.Registry.Cache.logins.Resize(t.loginKey(m), len(next))
 			}
 		}
 		if failure == nil || !failure.Refused() {

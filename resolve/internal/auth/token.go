@@ -1,11 +1,11 @@
 package auth
 
 import (
-	"errors"
 	"net/http"
 	"strings"
 	"time"
 
+	"github.com/ctxchain/ctxchain/internal/errs"
 	"github.com/ctxchain/ctxchain/resolve/internal/verdict"
 )
 
@@ -46,7 +46,7 @@ func (t *Transport) getToken(req *http.Request, m *method) *verdict.Failure {
 // sharedToken returns a cached token or a new one. Concurrent calls with one credential share the request for it.
 func (t *Transport) sharedToken(req *http.Request, m *method) (_ *token, isNew bool, _ *tokenFailure) {
 	tokens, key, cached := &t.Registry.Cache.tokens, t.tokenKey(m), false
-	got, err := tokens.Get(req.Context(), key,
+	got, err := tokens.Get(req.Context(), key, t.Tenant,
 		func(old *token) bool {
 			cached = old != t.dead && time.Now().Before(old.renewAt)
 			return cached
@@ -65,7 +65,7 @@ func (t *Transport) sharedToken(req *http.Request, m *method) (_ *token, isNew b
 		// After one dead token the next counts as new, whoever asked for it, so that the handshake ends.
 		return got, !cached || t.dead != nil, nil
 	}
-	if failure, ok := errors.AsType[*tokenFailure](err); ok {
+	if failure, ok := errs.AsType[*tokenFailure](err); ok {
 		return nil, false, failure
 	}
 	ctx := req.Context()
@@ -89,7 +89,7 @@ func (t *Transport) remember(m *method) {
 		t.preferForm(m, t.token.form)
 	}
 	if isNewToken && t.only != nil && len(t.token.header) <= maxCachedToken {
-		t.Registry.Cache.tokens.Put(t.tokenKey(m), t.token)
+		t.Registry.Cache.tokens.Put(t.tokenKey(m), t.Tenant, t.token)
 	}
 	// No header is what is tried first anyway, unless the cache says otherwise.
 	if isNewToken || (m != t.cached && (m.kind != none || t.cached != nil)) {

@@ -4,12 +4,13 @@
 package connection
 
 import (
-	"errors"
 	"net/http"
 	"sync/atomic"
 	"time"
 
+	"github.com/ctxchain/ctxchain/internal/errs"
 	"github.com/ctxchain/ctxchain/internal/netfault"
+	"github.com/ctxchain/ctxchain/internal/ptr"
 	"github.com/ctxchain/ctxchain/keychain"
 	"github.com/ctxchain/ctxchain/resolve/internal/replay"
 	"github.com/ctxchain/ctxchain/resolve/internal/verdict"
@@ -76,7 +77,7 @@ func (t *Transport) sendPlainFirst(req *http.Request) (*http.Response, error) {
 // lacksTLS reports whether a request by HTTPS found nobody who speaks TLS. A bad
 // certificate does not count: plain HTTP would hand the credential to whoever forged it.
 func lacksTLS(err error) bool {
-	lost, ok := errors.AsType[*verdict.NoResponse](err)
+	lost, ok := errs.AsType[*verdict.NoResponse](err)
 	if !ok {
 		return false
 	}
@@ -88,7 +89,7 @@ func (t *Transport) send(req *http.Request, scheme string) (*http.Response, erro
 	ctx, progress := netfault.Watch(req.Context())
 	out := req.WithContext(ctx)
 	if req.URL.Scheme != scheme {
-		out.URL = new(*req.URL)
+		out.URL = ptr.To(*req.URL)
 		out.URL.Scheme = scheme
 	}
 	var err error
@@ -127,7 +128,7 @@ func (t *Transport) withIdentity(req *http.Request) (*http.Response, error) {
 // unreadableBody keeps the Reason of a body that is itself read from a registry, as in a copy.
 func unreadableBody(err error) error {
 	e := &keychain.Error{Reason: keychain.InvalidConfig, Message: "the request's body cannot be read again", Err: err}
-	if cause, ok := errors.AsType[*keychain.Error](err); ok {
+	if cause, ok := errs.AsType[*keychain.Error](err); ok {
 		e.Reason, e.Message = cause.Reason, e.Message+": "+cause.Message
 	}
 	return verdict.New(verdict.Fail, e)

@@ -4,11 +4,11 @@ package retry
 
 import (
 	"context"
-	"errors"
 	"math/rand/v2"
 	"net/http"
 	"time"
 
+	"github.com/ctxchain/ctxchain/internal/errs"
 	"github.com/ctxchain/ctxchain/internal/netfault"
 	"github.com/ctxchain/ctxchain/resolve/internal/replay"
 	"github.com/ctxchain/ctxchain/resolve/internal/verdict"
@@ -30,10 +30,17 @@ const leastSpare = 500 * time.Millisecond
 type Transport struct {
 	Next     http.RoundTripper
 	Schedule Schedule
+	// Listener, unless it is nil, hears of each response that asks for a pause, before the pause.
+	Listener Listener
 
 	// outage is the fault on which the schedule was last used up. A later request
 	// that meets it again is not repeated, or each credential would wait it out anew.
 	outage fault
+}
+
+// A Listener lets other calls obey a Retry-After that this one has met.
+type Listener interface {
+	Paused(resp *http.Response, retryAfter time.Duration)
 }
 
 // A fault is a way in which a host fails. Its status is zero if there was no response.
@@ -78,6 +85,11 @@ func (t *Transport) send(req *http.Request) (*http.Response, error) {
 	if err := verdict.Preload(resp); err != nil {
 		return nil, err
 	}
+	if t.Listener != nil && resp.StatusCode >= http.StatusBadRequest {
+		if retryAfter := netfault.RetryAfter(resp.Header); retryAfter > 0 {
+			t.Listener.Paused(resp, retryAfter)
+		}
+	}
 	return resp, nil
 }
 
@@ -99,7 +111,7 @@ func (t *Transport) wait(ctx context.Context, try int, retryAfter time.Duration)
 
 // safeToRepeat is false for a chunk that the registry may have stored without acknowledging it.
 func safeToRepeat(req *http.Request, err error) bool {
-	lost, _ := errors.AsType[*verdict.NoResponse](err)
+	lost, _ := errs.AsType[*verdict.NoResponse](err)
 	return replay.Possible(req) && (req.Method != http.MethodPatch || (lost != nil && lost.Fault.Unsent))
 }
 

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"cmp"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -14,6 +13,7 @@ import (
 
 	"github.com/google/go-containerregistry/pkg/v1/remote/transport"
 
+	"github.com/ctxchain/ctxchain/internal/errs"
 	"github.com/ctxchain/ctxchain/internal/netfault"
 	"github.com/ctxchain/ctxchain/internal/scrub"
 	"github.com/ctxchain/ctxchain/keychain"
@@ -40,10 +40,10 @@ type Explainer struct {
 
 // Explain returns the failure for what a layer's RoundTrip returned, which must be no success.
 func (x Explainer) Explain(resp *http.Response, err error) *Failure {
-	if failure, ok := errors.AsType[*Failure](err); ok {
+	if failure, ok := errs.AsType[*Failure](err); ok {
 		return failure
 	}
-	if lost, ok := errors.AsType[*NoResponse](err); ok {
+	if lost, ok := errs.AsType[*NoResponse](err); ok {
 		return x.explainNoResponse(lost)
 	}
 	if err != nil {

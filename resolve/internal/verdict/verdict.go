@@ -12,6 +12,7 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/remote/transport"
 
 	"github.com/ctxchain/ctxchain/internal/cloudhost"
+	"github.com/ctxchain/ctxchain/internal/errs"
 	"github.com/ctxchain/ctxchain/internal/netfault"
 	"github.com/ctxchain/ctxchain/internal/regname"
 	"github.com/ctxchain/ctxchain/keychain"
@@ -101,11 +102,11 @@ func Of(resp *http.Response, err error) Verdict {
 }
 
 func ofError(err error) Verdict {
-	if failure, ok := errors.AsType[*Failure](err); ok {
+	if failure, ok := errs.AsType[*Failure](err); ok {
 		return failure.Verdict
 	}
 	v := Verdict{Next: NextHost, Reason: keychain.RegistryUnavailable}
-	lost, ok := errors.AsType[*NoResponse](err)
+	lost, ok := errs.AsType[*NoResponse](err)
 	if !ok {
 		return v
 	}
