@@ -47,7 +47,8 @@ type Options struct {
 	// and a slow one delays no lookup.
 	Reporter func(Change)
 	// Observe is told of each lookup and fetch, and of the digests and requests of
-	// a resolver on this chain, for metrics. It is called on the lookup's path and concurrently, so it must be quick.
+	// a resolver on this chain, for metrics. It is called on the lookup's path and
+	// concurrently, so it must be quick.
 	Observe func(Event)
 	// Logger gets a line for each Change. Nil is silent.
 	Logger *slog.Logger

@@ -2,6 +2,7 @@ package keychain
 
 import (
 	"log/slog"
+	"slices"
 	"sync"
 
 	"github.com/ctxchain/ctxchain/internal/bounded"
@@ -22,17 +23,38 @@ type reportQueue struct {
 	reporter func(Change)
 	logger   *slog.Logger
 
-	mu    sync.Mutex // guards the fields below
-	queue []Change
-	done  chan struct{} // set while the goroutine runs, and closed when it ends
+	mu        sync.Mutex      // guards the fields below
+	listeners []*func(Change) // replaced as a whole, never changed
+	queue     []Change
+	done      chan struct{} // set while the goroutine runs, and closed when it ends
+}
+
+// OnChange tells listener what Options.Reporter is told, in the same way, until
+// stop is called. It is for code that is given a chain that exists already.
+func (c *Chain) OnChange(listener func(Change)) (stop func()) {
+	r := &c.reports
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.listeners = append(slices.Clip(r.listeners), &listener)
+	return func() {
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		r.listeners = slices.DeleteFunc(slices.Clone(r.listeners), func(l *func(Change)) bool { return l == &listener })
+	}
+}
+
+func (r *reportQueue) currentListeners() []*func(Change) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.listeners
 }
 
 func (r *reportQueue) add(change Change) {
-	if r.reporter == nil && r.logger == nil {
-		return
-	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	if r.reporter == nil && r.logger == nil && len(r.listeners) == 0 {
+		return
+	}
 	if len(r.queue) == bounded.DefaultLimit { // the Reporter is stuck; the newest changes matter most
 		r.queue = r.queue[1:]
 	}
@@ -54,6 +76,9 @@ func (r *reportQueue) deliver() {
 		r.log(change)
 		if r.reporter != nil {
 			r.reporter(change)
+		}
+		for _, listener := range r.currentListeners() {
+			(*listener)(change)
 		}
 	}
 	drained = true

@@ -3,6 +3,7 @@ package keychain
 import (
 	"cmp"
 	"context"
+	"crypto/sha256"
 	"slices"
 	"sync"
 	"time"
@@ -41,7 +42,8 @@ type Reading[T any] struct {
 }
 
 type readKey struct {
-	workload, key string
+	workload [sha256.Size]byte
+	key      string
 }
 
 // A readOutcome is a reading or a failure. It is never changed.
@@ -90,7 +92,7 @@ func (s *SharedRead[T]) Get(ctx context.Context, req Request, read func(previous
 	}
 	first := readKey{key: keys[0]}
 	if !s.AcrossWorkloads {
-		first.workload = req.Workload.Key()
+		first.workload = req.Workload.sum()
 	}
 	for {
 		s.mu.Lock()
@@ -123,7 +125,7 @@ func (s *SharedRead[T]) Get(ctx context.Context, req Request, read func(previous
 }
 
 // last returns an outcome under one of the keys that still holds, or else the first that has ceased to.
-func (s *SharedRead[T]) last(workload string, keys []string) (last *readOutcome[T], holds bool) {
+func (s *SharedRead[T]) last(workload [sha256.Size]byte, keys []string) (last *readOutcome[T], holds bool) {
 	for _, key := range keys {
 		outcome, ok := s.kept.Get(readKey{workload, key})
 		if ok && time.Now().Before(outcome.Until) && !outcome.generation.isOver() {

@@ -17,7 +17,8 @@ type Workload struct {
 	Namespace string
 	// ServiceAccount is a name in Namespace. Empty means "default".
 	ServiceAccount string
-	// PullSecrets are names in Namespace, never elsewhere.
+	// PullSecrets are names in Namespace. One of the form "namespace/name" is read
+	// only where the operator allows it, with pullsecrets.Options.Grants.
 	PullSecrets []string
 
 	// SkipServiceAccount leaves the ServiceAccount unread, with its secrets and its identity.
@@ -48,6 +49,11 @@ func (w Workload) Key() string {
 	if w.IsZero() {
 		return ""
 	}
+	sum := w.sum()
+	return hex.EncodeToString(sum[:])
+}
+
+func (w Workload) sum() [sha256.Size]byte {
 	text := make([]byte, 0, 256)
 	text = strconv.AppendBool(strconv.AppendBool(text, w.UseMountSecrets), w.IgnorePullSecrets)
 	for _, names := range [][]string{{w.Namespace, w.ServiceAccountName()}, w.PullSecrets} {
@@ -56,8 +62,7 @@ func (w Workload) Key() string {
 			text = append(text, ',')
 		}
 	}
-	sum := sha256.Sum256(text)
-	return hex.EncodeToString(sum[:])
+	return sha256.Sum256(text)
 }
 
 func (w Workload) validate() *Error {

@@ -28,6 +28,7 @@ type client struct {
 	endpoint   route.Endpoint
 	credential keychain.Credential
 	failure    *verdict.Failure // of its first attempt, once that has failed
+	paused     bool             // that was not sent, because of another call's Retry-After
 }
 
 // A lastTrace is how an operation last went for a workload. It names sources and
@@ -83,6 +84,9 @@ func (s *search) tryChain(ctx context.Context, chain *keychain.Chain, owner oper
 		if s.only != "" && credential.Source != s.only {
 			return errOtherSource
 		}
+		if i := slices.IndexFunc(failed, func(c *client) bool { return c.paused }); i >= 0 && credential.Anonymous() {
+			return &attempt.Failure{Err: failed[i].failure.Err, Summary: "not sent during the pause", Next: attempt.Inconclusive}
+		}
 		if i := slices.IndexFunc(failed, func(c *client) bool { return c.has(credential) }); i >= 0 {
 			return s.secondChance(ctx, failed[i])
 		}
@@ -110,6 +114,7 @@ func (s *search) tryChain(ctx context.Context, chain *keychain.Chain, owner oper
 // attempt makes the call's requests with one client, unless the host has asked for a pause.
 func (s *search) attempt(ctx context.Context, c *client) *verdict.Failure {
 	if failure := s.awaitPause(ctx, c); failure != nil {
+		c.paused = true
 		return failure
 	}
 	c.lower.retry.Listener = c

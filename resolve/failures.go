@@ -52,12 +52,16 @@ func (f hostFailure) weight() int {
 }
 
 // mostTelling returns the failure that explains the most, with every host and its cause in the message.
-func (fs hostFailures) mostTelling() *keychain.Error {
+func (fs hostFailures) mostTelling(forWorkload bool) *keychain.Error {
 	slices.SortStableFunc(fs, func(a, b hostFailure) int { return b.weight() - a.weight() })
 	causes := make([]string, len(fs))
 	for i, f := range fs {
 		cause := f.err.Message
-		if i > 0 { // the error has the provider and the trace of the first alone
+		switch {
+		case i == 0:
+		case forWorkload && len(fs[0].err.Trace) == 0: // no search has made a text that is fit for the tenant, who would read this one
+			cause = string(f.err.Reason)
+		default: // the error has the provider and the trace of the first alone
 			cause = f.cause()
 		}
 		causes[i] = "at " + f.endpoint.Host + ": " + cause

@@ -89,7 +89,7 @@ func (s *search) run(ctx context.Context) (found, *keychain.Error) {
 			queue = append(queue, e)
 		}
 	}
-	failure = failures.mostTelling()
+	failure = failures.mostTelling(s.workload != "")
 	failure.Target = s.op.target().String()
 	return found{trace: failure.Trace}, failure
 }

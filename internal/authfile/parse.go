@@ -29,6 +29,7 @@ type File struct {
 	// Notes describes the broken entries. They do not affect the other entries.
 	Notes []string
 
+	size        int                 // see Size
 	byKey       map[string][]*Entry // entries that are not globs, by host and path
 	pathEntries map[string]*Entry   // by host, one entry whose key has a path; for Near
 	globs       []*Entry            // entries whose host contains a "*"
@@ -36,6 +37,12 @@ type File struct {
 	helpers     map[string]Helper   // credHelpers, by host and path
 	storedAs    map[string][]string // by host, the keys of its empty entries, whose logins a helper holds
 }
+
+// entryOverhead is roughly what an entry costs beside its texts.
+const entryOverhead = 300
+
+// Size returns roughly how many bytes the file's entries hold.
+func (f *File) Size() int { return f.size }
 
 // An Entry is one key and its credential. Exactly one of Config and Err is set.
 type Entry struct {
@@ -145,6 +152,7 @@ func fromJSON(auths map[string]json.RawMessage) *File {
 // so that a lookup which matches it can report the error.
 func (f *File) add(written string, config authn.AuthConfig, err error) {
 	e := &Entry{Key: scrub.Name(written)}
+	f.size += entryOverhead + len(written) + len(config.Username) + len(config.Password) + len(config.IdentityToken) + len(config.RegistryToken)
 	var ok bool
 	switch e.key, ok = parseKey(written); {
 	case !ok:
@@ -170,7 +178,7 @@ func (f *File) add(written string, config authn.AuthConfig, err error) {
 		return
 	}
 	if f.byKey == nil {
-		f.byKey, f.pathEntries = map[string][]*Entry{}, map[string]*Entry{}
+		f.byKey = map[string][]*Entry{}
 	}
 	index := e.key.host + e.key.path
 	f.byKey[index] = append(f.byKey[index], e)
@@ -180,6 +188,9 @@ func (f *File) add(written string, config authn.AuthConfig, err error) {
 	}
 	if literal := e.key.host + e.key.literalPath; e.key.literalPath != "" && !e.key.hasScheme { // to Podman, v2 is a repository's name like any other
 		f.byKey[literal] = append(f.byKey[literal], e)
+	}
+	if f.pathEntries == nil {
+		f.pathEntries = map[string]*Entry{}
 	}
 	f.pathEntries[e.key.host] = e
 	if e.key.hasScheme { // Docker ignores the path of such a key, so index it by host too

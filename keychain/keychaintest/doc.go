@@ -17,5 +17,6 @@
 // Every fake is a [Server], which records requests and can be made to fail
 // with a [Fault], or to require a certificate from [Network.ClientCertificate].
 // [Registry.Mirror] makes one registry a pull-through cache of another.
+// A [Cluster] stands in for the Kubernetes API, and takes a Fault too.
 // [CheckProvider] checks that a provider keeps the contract of keychain.Provider.
 package keychaintest

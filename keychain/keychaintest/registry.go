@@ -2,19 +2,13 @@ package keychaintest
 
 import (
 	"cmp"
-	"crypto/rand"
-	"crypto/sha256"
-	"fmt"
 	"io"
 	"log"
 	"net/http"
-	"net/http/httptest"
-	"strings"
 	"sync"
 	"time"
 
 	"github.com/google/go-containerregistry/pkg/registry"
-	"github.com/google/go-containerregistry/pkg/v1/types"
 )
 
 // RegistryOptions configure a Registry.
@@ -128,28 +122,4 @@ func (r *Registry) access(principal, repository string) (access Access) {
 		}
 	}
 	return access
-}
-
-// Push stores a new, unique image as "repository:tag" and returns its digest. It
-// writes to the store directly, so access rules and faults do not apply.
-func (r *Registry) Push(image string) string {
-	repository, tag, _ := strings.Cut(image, ":")
-	put := func(method, path, body string) string {
-		digest := fmt.Sprintf("sha256:%x", sha256.Sum256([]byte(body)))
-		req := httptest.NewRequest(method, "/v2/"+repository+path+"?digest="+digest, strings.NewReader(body)) //nolint:noctx // it is not sent
-		req.Header.Set("Content-Type", string(types.OCIManifestSchema1))
-		recorder := httptest.NewRecorder()
-		if r.store.ServeHTTP(recorder, req); recorder.Code != http.StatusCreated {
-			panic(fmt.Sprintf("keychaintest: pushing %s: %s", image, recorder.Body))
-		}
-		return digest
-	}
-	blob := func(mediaType types.MediaType, body string) (descriptor, digest string) {
-		digest = put(http.MethodPost, "/blobs/uploads/", body)
-		return fmt.Sprintf(`{"mediaType":%q,"size":%d,"digest":%q}`, mediaType, len(body), digest), digest
-	}
-	layer, diffID := blob(types.OCIUncompressedLayer, strings.Repeat("\x00", 1024)) // an empty tar archive
-	config, _ := blob(types.OCIConfigJSON, fmt.Sprintf(`{"architecture":"amd64","os":"linux","author":%q,"rootfs":{"type":"layers","diff_ids":[%q]}}`, rand.Text(), diffID))
-	return put(http.MethodPut, "/manifests/"+cmp.Or(tag, "latest"),
-		fmt.Sprintf(`{"schemaVersion":2,"mediaType":%q,"config":%s,"layers":[%s]}`, types.OCIManifestSchema1, config, layer))
 }

@@ -6,16 +6,11 @@ import (
 	"io"
 	"maps"
 	"net/http"
-	"slices"
 	"strconv"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
 )
-
-// maxRecorded is how many requests a Server remembers.
-const maxRecorded = 1000
 
 // A Server is one fake on a Network. It records the requests that it receives, and
 // can be made to fail with SetFault. It is safe for concurrent use.
@@ -26,12 +21,7 @@ type Server struct {
 	url     func() string // starts the server's own listener on first use
 
 	mutualTLS atomic.Bool // set by RequireClientCertificate
-
-	mu           sync.Mutex    // guards the fields below
-	fault        *Fault        // nil if the server is healthy
-	faultChanged chan struct{} // closed and replaced by SetFault and Heal
-	requests     []Request     // the last maxRecorded, the oldest first
-	count        int           // of all requests
+	recorder  recorder
 }
 
 // A Fault is a way for a Server to fail. The server waits for Delay, then applies
@@ -69,7 +59,7 @@ type Request struct {
 }
 
 func newServer(n *Network, handler http.Handler) *Server {
-	s := &Server{network: n, handler: handler, faultChanged: make(chan struct{})}
+	s := &Server{network: n, handler: handler}
 	s.url = sync.OnceValue(func() string { return "http://" + n.listen(http.HandlerFunc(s.serve), nil) })
 	return s
 }
@@ -79,57 +69,23 @@ func newServer(n *Network, handler http.Handler) *Server {
 func (s *Server) URL() string { return s.url() }
 
 // SetFault replaces the server's fault.
-func (s *Server) SetFault(f Fault) { s.setFault(&f) }
+func (s *Server) SetFault(f Fault) { s.recorder.setFault(&f) }
 
 // Heal removes the fault. Requests that were hanging are then served.
-func (s *Server) Heal() { s.setFault(nil) }
-
-func (s *Server) setFault(f *Fault) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	close(s.faultChanged)
-	s.fault, s.faultChanged = f, make(chan struct{})
-}
+func (s *Server) Heal() { s.recorder.setFault(nil) }
 
 // Requests returns the last 1,000 requests seen, the oldest first.
-func (s *Server) Requests() []Request {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return slices.Clone(s.requests)
-}
+func (s *Server) Requests() []Request { return s.recorder.last() }
 
 // Count returns how many requests the server has seen.
-func (s *Server) Count() int {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.count
-}
-
-// recordRequest records r. It returns the fault that applies to r (zero if none),
-// and a channel that is closed when that fault is replaced or removed.
-func (s *Server) recordRequest(r *http.Request) (f Fault, faultChanged <-chan struct{}) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.count++; len(s.requests) == maxRecorded {
-		s.requests = s.requests[1:]
-	}
-	s.requests = append(s.requests, Request{r.Method, r.Host, r.URL.Path, r.URL.RawQuery, r.Header.Clone(), clientName(r)})
-	if s.fault == nil || (s.fault.Method != "" && s.fault.Method != r.Method) || !strings.Contains(r.URL.Path, s.fault.Path) {
-		return Fault{}, nil
-	}
-	f = *s.fault
-	if s.fault.Times--; s.fault.Times == 0 {
-		s.fault = nil
-	}
-	return f, s.faultChanged
-}
+func (s *Server) Count() int { return s.recorder.total() }
 
 func (s *Server) serve(w http.ResponseWriter, r *http.Request) {
 	if !s.admitClient(w, r) {
 		return
 	}
 	maps.Copy(w.Header(), s.header)
-	f, faultChanged := s.recordRequest(r)
+	f, faultChanged := s.recorder.record(Request{r.Method, r.Host, r.URL.Path, r.URL.RawQuery, r.Header.Clone(), clientName(r)})
 	if f.Delay > 0 {
 		s.stall(r, time.After(f.Delay), nil)
 	}

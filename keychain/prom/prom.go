@@ -1,15 +1,24 @@
 // Package prom exports a chain's metrics to Prometheus.
 //
-//	ctxchain_lookups_total{provider}                 times that the chain needed a provider's credentials
-//	ctxchain_cache_hits_total{provider}              lookups that needed no fetch
-//	ctxchain_fetch_duration_seconds{provider}        histogram of the time that fetches took
-//	ctxchain_fetch_failures_total{provider, reason}  fetches that failed
-//	ctxchain_degraded{provider}                      1 while any of the provider's scopes is degraded
+//	ctxchain_lookups_total{provider}                          times that the chain needed a provider's credentials
+//	ctxchain_cache_hits_total{provider}                       lookups that needed no fetch
+//	ctxchain_fetch_duration_seconds{provider}                 histogram of the time that fetches took
+//	ctxchain_fetch_failures_total{provider, reason}           fetches that failed
+//	ctxchain_degraded{provider}                               1 while any of the provider's scopes is degraded
+//	ctxchain_digest_duration_seconds{outcome, mirror}         histogram of a resolver's lookups of an image
+//	ctxchain_digest_failures_total{provider, reason}          those that failed; provider is empty unless one did
+//	ctxchain_registry_request_duration_seconds{code, mirror}  histogram of a resolver's requests
+//	ctxchain_registry_request_failures_total{reason, mirror}  those that got no response
+//
+// An outcome is "resolved", "failed" or, for an image that is pinned or skipped,
+// "local". A code is 401, 403, 404, 429, a class such as "5xx", or "none".
 //
 // A tenant cannot choose the value of any label, so the number of series is bounded.
 package prom
 
 import (
+	"net/http"
+	"strconv"
 	"strings"
 	"sync/atomic"
 
@@ -21,10 +30,11 @@ import (
 // A Collector is a prometheus.Collector for one chain. It is safe for concurrent
 // use and has no lock of its own: the metric vectors do their own locking.
 type Collector struct {
-	lookups, hits, failures *prometheus.CounterVec
-	duration                *prometheus.HistogramVec
-	degraded                *prometheus.Desc
-	chain                   atomic.Pointer[keychain.Chain] // nil until Watch is called
+	lookups, hits, failures, digestFailures, requestFailures *prometheus.CounterVec
+	duration, digests, requests                              *prometheus.HistogramVec
+
+	degraded *prometheus.Desc
+	chain    atomic.Pointer[keychain.Chain] // nil until Watch is called
 }
 
 // New returns a Collector. Set keychain.Options.Observe to its Observe method,
@@ -33,15 +43,21 @@ func New() *Collector {
 	counter := func(name, help string, labels ...string) *prometheus.CounterVec {
 		return prometheus.NewCounterVec(prometheus.CounterOpts{Name: name, Help: help}, labels)
 	}
+	histogram := func(name, help string, labels ...string) *prometheus.HistogramVec {
+		buckets := []float64{.001, .005, .025, .1, .25, .5, 1, 2.5, 5, 10, 30}
+		return prometheus.NewHistogramVec(prometheus.HistogramOpts{Name: name, Help: help, Buckets: buckets}, labels)
+	}
 	return &Collector{
 		lookups:  counter("ctxchain_lookups_total", "Times that a credential provider's answer was wanted.", "provider"),
 		hits:     counter("ctxchain_cache_hits_total", "Lookups that needed no fetch.", "provider"),
 		failures: counter("ctxchain_fetch_failures_total", "Fetches that failed.", "provider", "reason"),
-		duration: prometheus.NewHistogramVec(prometheus.HistogramOpts{
-			Name:    "ctxchain_fetch_duration_seconds",
-			Help:    "Time that fetches from a credential provider took.",
-			Buckets: []float64{.001, .005, .025, .1, .25, .5, 1, 2.5, 5, 10, 30},
-		}, []string{"provider"}),
+		duration: histogram("ctxchain_fetch_duration_seconds", "Time that fetches from a credential provider took.", "provider"),
+
+		digests:         histogram("ctxchain_digest_duration_seconds", "Time that lookups of an image took.", "outcome", "mirror"),
+		digestFailures:  counter("ctxchain_digest_failures_total", "Lookups of an image that failed.", "provider", "reason"),
+		requests:        histogram("ctxchain_registry_request_duration_seconds", "Time until a registry responded to a request.", "code", "mirror"),
+		requestFailures: counter("ctxchain_registry_request_failures_total", "Requests to a registry that got no response.", "reason", "mirror"),
+
 		degraded: prometheus.NewDesc("ctxchain_degraded", "Whether any scope of a credential provider is degraded.", []string{"provider"}, nil),
 	}
 }
@@ -60,7 +76,33 @@ func (c *Collector) Observe(e keychain.Event) {
 		if e.Reason != "" {
 			c.failures.WithLabelValues(provider, labelValue(string(e.Reason))).Inc()
 		}
+	case keychain.EventDigest:
+		outcome := "resolved"
+		if e.Reason != "" {
+			outcome = "failed"
+			c.digestFailures.WithLabelValues(provider, labelValue(string(e.Reason))).Inc()
+		} else if e.Cached {
+			outcome = "local"
+		}
+		c.digests.WithLabelValues(outcome, strconv.FormatBool(e.Mirror)).Observe(e.Duration.Seconds())
+	case keychain.EventRequest:
+		mirror := strconv.FormatBool(e.Mirror)
+		c.requests.WithLabelValues(code(e.Status), mirror).Observe(e.Duration.Seconds())
+		if e.Reason != "" {
+			c.requestFailures.WithLabelValues(labelValue(string(e.Reason)), mirror).Inc()
+		}
 	}
+}
+
+// code returns one of a few labels for an HTTP status, which a tenant's registry can choose.
+func code(status int) string {
+	switch {
+	case status == 0:
+		return "none"
+	case status == http.StatusUnauthorized, status == http.StatusForbidden, status == http.StatusNotFound, status == http.StatusTooManyRequests:
+		return strconv.Itoa(status)
+	}
+	return strconv.Itoa(min(max(status/100, 1), 5)) + "xx"
 }
 
 // labelValue replaces invalid UTF-8, on which the Prometheus client would panic.
@@ -71,7 +113,7 @@ func labelValue(s string) string { return strings.ToValidUTF8(s, "?") }
 func (c *Collector) Watch(chain *keychain.Chain) { c.chain.Store(chain) }
 
 func (c *Collector) vectors() []prometheus.Collector {
-	return []prometheus.Collector{c.lookups, c.hits, c.failures, c.duration}
+	return []prometheus.Collector{c.lookups, c.hits, c.failures, c.duration, c.digests, c.digestFailures, c.requests, c.requestFailures}
 }
 
 // Describe implements prometheus.Collector.

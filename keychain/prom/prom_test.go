@@ -61,6 +61,40 @@ ctxchain_lookups_total{provider="vault"} 3
 	})
 }
 
+func TestResolverMetrics(t *testing.T) {
+	metrics := prom.New()
+	for status := range 1000 { // a tenant's registry chooses it
+		metrics.Observe(keychain.Event{Kind: keychain.EventRequest, Status: status})
+	}
+	for _, e := range []keychain.Event{
+		{Kind: keychain.EventRequest, Reason: keychain.DNSFailure, Mirror: true},
+		{Kind: keychain.EventDigest, Provider: "ecr", Mirror: true},
+		{Kind: keychain.EventDigest, Cached: true},
+		{Kind: keychain.EventDigest, Provider: "ecr", Reason: keychain.ProviderDenied},
+	} {
+		metrics.Observe(e)
+	}
+	const want = `
+# HELP ctxchain_digest_failures_total Lookups of an image that failed.
+# TYPE ctxchain_digest_failures_total counter
+ctxchain_digest_failures_total{provider="ecr",reason="ProviderDenied"} 1
+# HELP ctxchain_registry_request_failures_total Requests to a registry that got no response.
+# TYPE ctxchain_registry_request_failures_total counter
+ctxchain_registry_request_failures_total{mirror="true",reason="DNSFailure"} 1
+`
+	if err := testutil.CollectAndCompare(metrics, strings.NewReader(want), "ctxchain_digest_failures_total", "ctxchain_registry_request_failures_total"); err != nil {
+		t.Error(err)
+	}
+	for metric, want := range map[string]int{"ctxchain_digest_duration_seconds": 3, "ctxchain_registry_request_duration_seconds": 11} {
+		if got := testutil.CollectAndCount(metrics, metric); got != want {
+			t.Errorf("%s has %d series, want %d", metric, got, want)
+		}
+	}
+	if problems, err := testutil.CollectAndLint(metrics); len(problems) > 0 || err != nil {
+		t.Errorf("lint: %v, %v", problems, err)
+	}
+}
+
 func Example() {
 	metrics := prom.New()
 	chain := keychain.New(keychain.Options{Observe: metrics.Observe}, keychain.Adapt("vault", sealed{}))

@@ -33,10 +33,12 @@ var (
 	ErrForbidden = errors.New("forbidden")
 )
 
-// A Secret is a Kubernetes Secret. Printing it, or encoding it as JSON, shows none of its Data.
+// A Secret is a Kubernetes Secret. Printing it, or encoding it as JSON, shows only its Type.
 type Secret struct {
 	Type string
 	Data map[string][]byte `json:"-"`
+	// Annotations may hold a copy of Data, which kubectl apply puts there.
+	Annotations map[string]string `json:"-"`
 }
 
 // Format prints the Type, whatever the verb.

@@ -10,13 +10,16 @@
 // and ACR. Unlike the original it keeps deadlines, recovers from failures, and
 // returns the cause where there is no token for a private ECR registry. The build
 // tags of package providers apply.
+//
+// When one of the shared chain's sources begins or ceases to fail, that goes to
+// go-containerregistry's logs.Warn. [Configure] replaces the shared chain, or makes
+// keychains hide their failures as the original's do.
 package k8schain
 
 import (
 	"cmp"
 	"context"
 	"slices"
-	"sync"
 
 	"github.com/google/go-containerregistry/pkg/authn"
 	"golang.org/x/sync/errgroup"
@@ -53,21 +56,20 @@ type Options struct {
 	IgnorePullSecrets bool
 }
 
-var shared = sync.OnceValue(func() *keychain.Chain {
-	return keychain.New(keychain.Options{}, providers.Default(providers.Options{})...)
-})
-
 // Shared returns a view of the chain that all of this package's keychains share.
 // Closing it does nothing.
-func Shared() *keychain.Chain { return shared().With() }
+func Shared() *keychain.Chain { return current().chain().With() }
 
-// ChainOf returns the chain behind a keychain from this package. Any other
-// keychain becomes a chain that asks it first, and then the shared one.
+// ChainOf returns the chain behind a keychain from this package, whose errors are
+// never lenient. Any other keychain becomes a chain that asks it first, and then the shared one.
 func ChainOf(kc authn.Keychain) *keychain.Chain {
-	if chain, ok := kc.(*keychain.Chain); ok {
-		return chain
+	switch kc := kc.(type) {
+	case *keychain.Chain:
+		return kc
+	case lenient:
+		return kc.chain
 	}
-	return shared().With(keychain.Adapt("keychain", kc))
+	return current().chain().With(keychain.Adapt("keychain", kc))
 }
 
 // New reads the secrets now, and returns a keychain that has them as they were.
@@ -151,7 +153,8 @@ func NewInCluster(ctx context.Context, opt Options) (authn.Keychain, error) {
 
 // NewNoClient returns a keychain of the process's own identities alone.
 func NewNoClient(context.Context) (authn.Keychain, error) {
-	return Shared(), nil
+	c := current()
+	return c.keychain(c.chain().With()), nil
 }
 
 // NewFromPullSecrets returns a keychain that has copies of these secrets.
@@ -159,8 +162,9 @@ func NewFromPullSecrets(_ context.Context, pullSecrets []corev1.Secret) (authn.K
 	return withSecrets(clientgo.FromSecrets(pullSecrets...)), nil
 }
 
-func withSecrets(reader cluster.Reader, w keychain.Workload) *keychain.Chain {
+func withSecrets(reader cluster.Reader, w keychain.Workload) authn.Keychain {
 	// The only error is that a build tag has left pull secrets out, and then there are none.
 	secrets, _ := providers.Select(providers.Options{Cluster: reader}, "pullsecrets")
-	return shared().For(w).With(secrets...)
+	c := current()
+	return c.keychain(c.chain().For(w).With(secrets...))
 }

@@ -5,12 +5,17 @@
 // kubernetes.io/dockerconfigjson and kubernetes.io/dockercfg. Whatever the kubelet
 // would try for an image is returned, in the kubelet's order.
 //
-// A secret that is missing, forbidden or of another type is a note. A broken one
-// is a note too, and the failure only where nothing else matches. One that the API
-// server failed to give is the lookup's error if no other credential works.
+// A secret that is missing or of another type is a note. One that is broken, or that
+// RBAC forbids, is a note too, and the lookup's error where no other matches. One that
+// the API server failed to give is the error if no other credential works.
+//
+// Secrets are kept for five seconds. Before a lookup fails with a refusal they are
+// read again, so a secret that has just been created or mended is used. A clientset
+// is asked again at most once a second for each workload.
 package pullsecrets
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -19,9 +24,12 @@ import (
 	"github.com/google/go-containerregistry/pkg/authn"
 
 	"github.com/ctxchain/ctxchain/internal/authfile"
+	"github.com/ctxchain/ctxchain/internal/kubename"
 	"github.com/ctxchain/ctxchain/internal/regname"
+	"github.com/ctxchain/ctxchain/internal/scrub"
 	"github.com/ctxchain/ctxchain/keychain"
 	"github.com/ctxchain/ctxchain/providers/cluster"
+	"github.com/ctxchain/ctxchain/providers/internal/kube"
 )
 
 const (
@@ -33,45 +41,89 @@ const (
 type Options struct {
 	// Cluster is where secrets are read. With none, the provider matches nothing.
 	Cluster cluster.Reader
+	// BasicAuth also uses secrets of type kubernetes.io/basic-auth, for the registries
+	// that their annotations tekton.dev/docker-* and kpack.io/docker name. Those
+	// that have only a Git annotation are never used.
+	BasicAuth bool
+	// Grants lets a workload name a secret of another namespace, as "namespace/name".
+	// With nil, no workload can.
+	Grants Grants
+}
+
+// Grants say which secrets of other namespaces a workload may use.
+type Grants interface {
+	// AllowSecret is asked before each read. It is called concurrently, and must be quick.
+	AllowSecret(w keychain.Workload, namespace, name string) bool
+}
+
+// GrantFunc makes Grants of a function.
+type GrantFunc func(w keychain.Workload, namespace, name string) bool
+
+// AllowSecret calls f.
+func (f GrantFunc) AllowSecret(w keychain.Workload, namespace, name string) bool {
+	return f(w, namespace, name)
 }
 
 // New returns the provider named "pullsecrets".
-func New(opts Options) keychain.Provider {
-	return &provider{cluster: opts.Cluster, snapshots: keychain.SharedRead[*snapshot]{RereadEvery: time.Second}}
+func New(opts Options) keychain.Provider { return newProvider(opts, nil) }
+
+// NewOperator returns the provider named "operatorsecrets", which gives the operator's
+// own secrets to the process and to every workload. Put it last in the chain, as a last resort.
+//
+// They count as the process's own identity: keychain.Options.IsolateWorkloads keeps them
+// from workloads, a tenant's condition does not name them, and Invalidate("") drops them.
+func NewOperator(opts Options, namespace string, names ...string) keychain.Provider {
+	return newProvider(opts, &keychain.Workload{Namespace: namespace, PullSecrets: slices.Clone(names), SkipServiceAccount: true})
+}
+
+func newProvider(opts Options, operator *keychain.Workload) *provider {
+	p := &provider{opts: opts, operator: operator}
+	if p.snapshots.AcrossWorkloads = operator != nil; kube.IsRemote(opts.Cluster) {
+		p.snapshots.RereadEvery = time.Second
+	}
+	return p
 }
 
 type provider struct {
-	cluster cluster.Reader
+	opts     Options
+	operator *keychain.Workload // names the operator's secrets, if this is NewOperator's
 	// snapshots lets the images of one pod share one reading of its secrets.
 	snapshots keychain.SharedRead[*snapshot]
+	parsed    parsedSecrets
 }
 
-func (*provider) Name() string { return "pullsecrets" }
+func (p *provider) Name() string {
+	if p.operator != nil {
+		return "operatorsecrets"
+	}
+	return "pullsecrets"
+}
 
 func (p *provider) Match(req keychain.Request) (keychain.Scope, bool) {
-	if p.cluster == nil || req.Workload.Namespace == "" {
+	if p.opts.Cluster == nil || (p.operator == nil && req.Workload.Namespace == "") {
 		return keychain.Scope{}, false
 	}
-	return keychain.Scope{Key: regname.Of(req.Target), Health: "secrets", Recheck: true}, true
+	return keychain.Scope{Key: regname.Of(req.Target), Shared: p.operator != nil, Health: "secrets", Recheck: true}, true
 }
 
 func (p *provider) Fetch(ctx context.Context, req keychain.Request) (keychain.Result, error) {
-	reading, err := p.snapshots.Get(ctx, req, func(old *snapshot) (keychain.Reading[*snapshot], error) {
-		snap := read(ctx, p.cluster, req.Workload, old)
-		return keychain.Reading[*snapshot]{Value: snap, Until: snap.until}, nil
-	})
+	owner := cmp.Or(p.operator, &req.Workload)
+	if p.operator != nil && !kubename.Valid(owner.Namespace) {
+		return keychain.Result{}, &keychain.Error{Reason: keychain.InvalidConfig, Message: fmt.Sprintf("NewOperator was given %q, which is no namespace", scrub.Name(owner.Namespace))}
+	}
+	reading, err := p.snapshots.Get(ctx, req, func(*snapshot) (keychain.Reading[*snapshot], error) { return p.read(ctx, *owner), nil })
 	if err != nil {
 		return keychain.Result{}, err
 	}
-	return reading.Value.result(regname.Of(req.Target))
+	return reading.Value.result(regname.Of(req.Target), max(time.Until(reading.Until), time.Millisecond))
 }
 
 // result returns what the secrets have for one repository.
-func (s *snapshot) result(repo string) (keychain.Result, error) {
-	result := keychain.Result{MaxAge: max(time.Until(s.until), time.Millisecond), Notes: slices.Clone(s.notes)}
+func (s *snapshot) result(repo string, maxAge time.Duration) (keychain.Result, error) {
+	result := keychain.Result{MaxAge: maxAge, Notes: slices.Clone(s.notes), Incomplete: s.unread}
 	failure := s.failure
 	for _, match := range authfile.Kubelet(repo, s.files...) {
-		source := s.secrets[match.File].source
+		source := s.sources[match.File]
 		if match.Err != nil {
 			if failure == nil {
 				failure = broken(source, match.Err)
@@ -86,7 +138,7 @@ func (s *snapshot) result(repo string) (keychain.Result, error) {
 		}
 	}
 	if len(result.Credentials) > 0 {
-		if result.Incomplete = s.unread; s.unread == nil && s.failure != nil && !keychain.Transient(s.failure) {
+		if s.unread == nil && s.failure != nil && !keychain.Transient(s.failure) {
 			result.Incomplete = s.failure
 		}
 		return result, nil
@@ -94,9 +146,9 @@ func (s *snapshot) result(repo string) (keychain.Result, error) {
 	if failure != nil {
 		return keychain.Result{}, failure
 	}
-	for i, secret := range s.secrets {
-		if secret.usable && len(result.Notes) < maxNotes {
-			note := secret.source + " has no key for this image"
+	for i, source := range s.sources {
+		if len(result.Notes) < maxNotes {
+			note := source + " has no key for this image"
 			if key, ok := s.files[i].Near(repo); ok {
 				note += fmt.Sprintf(", though it has %q", key)
 			}
@@ -104,12 +156,4 @@ func (s *snapshot) result(repo string) (keychain.Result, error) {
 		}
 	}
 	return result, nil
-}
-
-func broken(source string, err error) *keychain.Error {
-	return &keychain.Error{
-		Reason:  keychain.InvalidConfig,
-		Message: source + ": " + err.Error(),
-		Hint:    "make the secret again with kubectl create secret docker-registry",
-	}
 }

@@ -105,7 +105,7 @@ func TestTroubledSecret(t *testing.T) {
 		text  string
 	}{
 		"missing":     {keychain.Unauthorized, "secret a/missing not found"},
-		"forbidden":   {keychain.Unauthorized, `secret a/forbidden is forbidden: grant this process's ServiceAccount "get" on "secrets" in namespace a`},
+		"forbidden":   {keychain.InvalidConfig, `secret a/forbidden is forbidden: grant this process's ServiceAccount "get" on "secrets" in namespace a`},
 		"opaque":      {keychain.Unauthorized, "secret a/opaque has type Opaque, and needs type kubernetes.io/dockerconfigjson"},
 		"misfiled":    {keychain.Unauthorized, "secret a/misfiled has no .dockerconfigjson"},
 		"../b/theirs": {keychain.Unauthorized, "is not the name of a secret in namespace a"},

@@ -1,68 +1,74 @@
 package pullsecrets
 
 import (
-	"cmp"
 	"context"
-	"crypto/sha256"
-	"errors"
-	"fmt"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/errgroup"
 
 	"github.com/ctxchain/ctxchain/internal/authfile"
-	"github.com/ctxchain/ctxchain/internal/kubename"
-	"github.com/ctxchain/ctxchain/internal/scrub"
+	"github.com/ctxchain/ctxchain/internal/textfile"
 	"github.com/ctxchain/ctxchain/keychain"
-	"github.com/ctxchain/ctxchain/providers/cluster"
 	"github.com/ctxchain/ctxchain/providers/internal/cause"
 	"github.com/ctxchain/ctxchain/providers/internal/kube"
 )
 
-const (
-	parallelReads = 32
+const parallelReads = 32
 
-	configType, configKey = "kubernetes.io/dockerconfigjson", ".dockerconfigjson"
-	legacyType, legacyKey = "kubernetes.io/dockercfg", ".dockercfg"
-)
-
-// A snapshot is a workload's secrets at one moment.
+// A snapshot is a workload's secrets at one moment. It is never changed once it is read.
 type snapshot struct {
-	secrets []*secret
-	files   []*authfile.File // of secrets
+	files   []*authfile.File // of the secrets that can be used
+	sources []string         // their names
 	notes   []string
 	failure *keychain.Error // for an image that nothing matches
-	unread  *keychain.Error // the API server's failure to give a secret that might have matched
-	until   time.Time
+	unread  *keychain.Error // why a secret that might have matched was not read
 }
 
-// A secret is what became of reading one.
-type secret struct {
-	source  string
-	sum     [sha256.Size]byte
-	file    *authfile.File
-	usable  bool
-	note    string
-	failure *keychain.Error
-	fromAPI bool // the failure is the API server's
+// A snapshotRead is the reading of one workload's secrets. Only bytes is shared between goroutines.
+type snapshotRead struct {
+	*provider
+	workload keychain.Workload
+	bytes    atomic.Int64 // of the secrets so far
 }
 
-// read gets the ServiceAccount and all the secrets in parallel. Those that are
-// unchanged since old are not parsed again.
-func read(ctx context.Context, reader cluster.Reader, w keychain.Workload, old *snapshot) *snapshot {
-	snap := new(snapshot)
-	parsed := map[[sha256.Size]byte]*authfile.File{}
-	if old != nil {
-		for _, s := range old.secrets {
-			if s.usable {
-				parsed[s.sum] = s.file
-			}
+// read gets the ServiceAccount and all the secrets in parallel.
+func (p *provider) read(ctx context.Context, w keychain.Workload) keychain.Reading[*snapshot] {
+	r := &snapshotRead{provider: p, workload: w}
+	secrets, account := r.all(ctx)
+	snap, size := new(snapshot), 0
+	if r.bytes.Load() > textfile.MaxSize {
+		secrets = []*outcome{{failure: &keychain.Error{
+			Reason: keychain.InvalidConfig, Message: "the secrets together are larger than the limit of 16 MiB", Hint: "name only those that the images need",
+		}}}
+	}
+	for _, s := range secrets {
+		if snap.include(s); s.file != nil {
+			snap.files, snap.sources, size = append(snap.files, s.file), append(snap.sources, s.source), size+s.file.Size()
 		}
 	}
+	if len(snap.notes) > 0 && account.failure == nil { // a problem with a secret that the workload names explains more
+		account.unread = nil
+	}
+	snap.include(account)
+	if len(snap.notes) > maxNotes {
+		snap.notes = append(slices.Clone(snap.notes[:maxNotes]), "more secrets have problems")
+	}
 
+	life := maxAge
+	if snap.failure != nil && keychain.Transient(snap.failure) {
+		life = time.Second // no longer than the chain's shortest backoff
+	}
+	return keychain.Reading[*snapshot]{Value: snap, Until: time.Now().Add(life), Size: size}
+}
+
+// all returns what became of each secret, in order, and of the ServiceAccount.
+func (r *snapshotRead) all(ctx context.Context) (secrets []*outcome, account *outcome) {
 	var group errgroup.Group
 	group.SetLimit(parallelReads)
+	defer group.Wait() //nolint:errcheck // each secret has its own outcome
+
 	seen := map[string]bool{"": true} // the API allows an empty name, and the kubelet skips it
 	start := func(names []string, mounted bool) {
 		for _, name := range names {
@@ -70,127 +76,52 @@ func read(ctx context.Context, reader cluster.Reader, w keychain.Workload, old *
 				continue
 			}
 			seen[name] = true
-			s := &secret{source: "secret " + w.Namespace + "/" + scrub.Name(name), file: new(authfile.File)}
-			snap.secrets = append(snap.secrets, s)
+			s := new(outcome)
+			secrets = append(secrets, s)
 			group.Go(func() error {
-				s.read(ctx, reader, w.Namespace, name, mounted, parsed)
+				r.secret(ctx, s, name, mounted)
 				return nil
 			})
 		}
 	}
-	account := new(secret) // only for its note or failure
-	func() {
-		defer group.Wait() //nolint:errcheck // each secret holds its own outcome
-		if !w.IgnorePullSecrets {
-			start(w.PullSecrets, false)
-		}
-		if name := w.ServiceAccountName(); name != "" && (w.UseMountSecrets || !w.IgnorePullSecrets) {
-			account.source = kube.AccountName(w.Namespace, name)
-			sa, err := reader.ServiceAccount(ctx, w.Namespace, name)
-			if account.failed(err, "serviceaccounts", w.Namespace) {
-				return
-			}
-			if !w.IgnorePullSecrets {
-				start(sa.PullSecrets, false)
-			}
-			if w.UseMountSecrets {
-				start(sa.MountSecrets, true)
-			}
-		}
-	}()
 
-	snap.until = time.Now().Add(maxAge)
-	for _, s := range snap.secrets {
-		snap.files = append(snap.files, s.file)
-		snap.include(s)
+	w, account := r.workload, new(outcome)
+	if !w.IgnorePullSecrets {
+		start(w.PullSecrets, false)
 	}
-	snap.include(account)
-	if len(snap.notes) > maxNotes {
-		snap.notes = append(slices.Clip(snap.notes[:maxNotes]), "more secrets have problems")
+	name := w.ServiceAccountName()
+	if name == "" || (w.IgnorePullSecrets && !w.UseMountSecrets) {
+		return secrets, account
 	}
-	return snap
+	account.source = kube.AccountName(w.Namespace, name)
+	sa, err := r.opts.Cluster.ServiceAccount(ctx, w.Namespace, name)
+	if account.failed(err, "serviceaccounts", w.Namespace) {
+		return secrets, account
+	}
+	if !w.IgnorePullSecrets {
+		start(sa.PullSecrets, false)
+	}
+	if w.UseMountSecrets {
+		start(sa.MountSecrets, true)
+	}
+	return secrets, account
 }
 
-func (snap *snapshot) include(s *secret) {
-	if s.note != "" {
-		snap.notes = append(snap.notes, s.note)
+// include adds an object's problems to the snapshot.
+func (snap *snapshot) include(o *outcome) {
+	if o.note != "" {
+		snap.notes = append(snap.notes, o.note)
 	}
-	if s.file != nil {
-		for _, note := range s.file.Notes {
-			snap.notes = append(snap.notes, s.source+": "+note)
+	if o.file != nil {
+		for _, note := range o.file.Notes {
+			snap.notes = append(snap.notes, o.source+": "+note)
 		}
 	}
-	if s.failure != nil {
-		snap.notes = append(snap.notes, s.failure.Message)
-		snap.failure = cause.MoreTelling(snap.failure, s.failure)
-		if s.fromAPI {
-			snap.unread = cause.MoreTelling(snap.unread, s.failure)
-		}
-		if keychain.Transient(s.failure) {
-			snap.until = time.Now().Add(time.Second) // no longer than the chain's shortest backoff
-		}
+	if o.failure != nil {
+		snap.notes = append(snap.notes, o.failure.Message)
+		snap.failure = cause.MoreTelling(snap.failure, o.failure)
 	}
-}
-
-func (s *secret) read(ctx context.Context, reader cluster.Reader, namespace, name string, mounted bool, parsed map[[sha256.Size]byte]*authfile.File) {
-	returned := true
-	defer func() { // the chain cannot catch a panic or runtime.Goexit on this goroutine
-		if r := recover(); r != nil {
-			s.failure = &keychain.Error{Reason: keychain.ProviderUnavailable, Message: "reading " + s.source + ": panic: " + scrub.Text(fmt.Sprint(r))}
-		} else if !returned {
-			s.failure = &keychain.Error{Reason: keychain.ProviderUnavailable, Message: "reading " + s.source + ": the reader called runtime.Goexit"}
-		}
-	}()
-	if !kubename.Valid(name) {
-		s.note = fmt.Sprintf("%q is not the name of a secret in namespace %s", scrub.Name(name), namespace)
-		return
+	if o.unread != nil {
+		snap.unread = cause.MoreTelling(snap.unread, o.unread)
 	}
-	returned = false
-	object, err := reader.Secret(ctx, namespace, name)
-	if returned = true; s.failed(err, "secrets", namespace) {
-		return
-	}
-
-	key, parse := configKey, authfile.ParseAuths
-	switch {
-	case object.Type == configType:
-	case object.Type == legacyType:
-		key, parse = legacyKey, authfile.ParseLegacy
-	case mounted && object.Data[configKey] == nil && object.Data[legacyKey] == nil:
-		return // most mounted secrets are for something else
-	default:
-		want := configType
-		if object.Data[legacyKey] != nil {
-			want = legacyType
-		}
-		s.note = fmt.Sprintf("%s has type %s, and needs type %s", s.source, scrub.Name(cmp.Or(object.Type, "Opaque")), want)
-		return
-	}
-	data := object.Data[key]
-	if len(data) == 0 {
-		s.note = fmt.Sprintf("%s has no %s", s.source, key)
-		return
-	}
-	s.sum = sha256.Sum256(slices.Concat([]byte(key), data))
-	file, ok := parsed[s.sum]
-	if !ok {
-		if file, err = parse(data); err != nil {
-			s.failure = broken(s.source, err)
-			return
-		}
-	}
-	s.file, s.usable = file, true
-}
-
-// failed records an API error, if there is one.
-func (s *secret) failed(err error, resource, namespace string) bool {
-	switch {
-	case errors.Is(err, cluster.ErrNotFound):
-		s.note = s.source + " not found"
-	case errors.Is(err, cluster.ErrForbidden):
-		s.note = s.source + " is forbidden: " + kube.Forbidden("get", resource, namespace)
-	case err != nil:
-		s.failure, s.fromAPI = kube.Failure("reading "+s.source, err), true
-	}
-	return err != nil
 }

@@ -94,6 +94,8 @@ func brokenRule(from, to string) string {
 		return "only tests import internal/test"
 	case within(from, "internal") && within(to, "keychain", "providers", "resolve"):
 		return "internal imports none of keychain, providers and resolve"
+	case from == "keychain/keychaintest" && to == "providers/cluster": // plain types, and no provider
+		return ""
 	case within(from, "keychain") && within(to, "providers", "resolve"):
 		return "keychain imports neither providers nor resolve"
 	case within(from, "resolve") && within(to, "providers"):

@@ -19,6 +19,7 @@ import (
 	"github.com/ctxchain/ctxchain/internal/scrub"
 	"github.com/ctxchain/ctxchain/keychain"
 	"github.com/ctxchain/ctxchain/providers/cluster"
+	"github.com/ctxchain/ctxchain/providers/internal/kube"
 )
 
 // A Clientset is what New needs of a kubernetes.Interface.
@@ -29,8 +30,12 @@ type Clientset interface {
 // A Client asks the API server. It needs "get" on secrets and serviceaccounts,
 // and for tokens "create" on serviceaccounts/token.
 type Client struct {
+	remote
 	clientset Clientset
 }
+
+// remote keeps the embedded field out of the API.
+type remote = kube.Remote
 
 var (
 	_ cluster.Reader         = (*Client)(nil)
@@ -38,7 +43,7 @@ var (
 )
 
 // New returns a Client. It does no I/O.
-func New(clientset Clientset) *Client { return &Client{clientset} }
+func New(clientset Clientset) *Client { return &Client{clientset: clientset} }
 
 // Secret gets one secret.
 func (c *Client) Secret(ctx context.Context, namespace, name string) (cluster.Secret, error) {
@@ -67,7 +72,7 @@ func toSecret(secret *corev1.Secret, err error) (cluster.Secret, error) {
 	if err != nil {
 		return cluster.Secret{}, translate(err)
 	}
-	return cluster.Secret{Type: string(secret.Type), Data: secret.Data}, nil
+	return cluster.Secret{Type: string(secret.Type), Data: secret.Data, Annotations: secret.Annotations}, nil
 }
 
 func toAccount(sa *corev1.ServiceAccount, err error) (cluster.ServiceAccount, error) {

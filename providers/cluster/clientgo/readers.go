@@ -15,7 +15,8 @@ import (
 )
 
 // FromListers returns a Reader that makes no API requests. Wait for the informers
-// to sync first: until then, everything reads as not found.
+// to sync first: until then, everything reads as not found. With nil for accounts,
+// ServiceAccounts are not read, and each counts as one that names nothing.
 func FromListers(secrets listersv1.SecretLister, accounts listersv1.ServiceAccountLister) cluster.Reader {
 	return listers{secrets, accounts}
 }
@@ -26,10 +27,16 @@ type listers struct {
 }
 
 func (l listers) Secret(_ context.Context, namespace, name string) (cluster.Secret, error) {
+	if l.secrets == nil {
+		return cluster.Secret{}, &keychain.Error{Reason: keychain.InvalidConfig, Message: "clientgo.FromListers was given no lister of secrets"}
+	}
 	return toSecret(l.secrets.Secrets(namespace).Get(name))
 }
 
 func (l listers) ServiceAccount(_ context.Context, namespace, name string) (cluster.ServiceAccount, error) {
+	if l.accounts == nil {
+		return cluster.ServiceAccount{Namespace: namespace, Name: name}, nil
+	}
 	return toAccount(l.accounts.ServiceAccounts(namespace).Get(name))
 }
 
@@ -40,16 +47,23 @@ type Getter[Object runtime.Object, Option any] interface {
 }
 
 // FromControllerRuntime returns a Reader on a controller-runtime client.Reader; the type
-// parameters are inferred. A manager's GetAPIReader needs only "get". Its
-// GetClient would list and watch every secret in the cluster.
+// parameters are inferred. A manager's GetAPIReader needs only "get". Its GetCache
+// makes no requests, but lists, watches and holds every secret in the cluster.
 func FromControllerRuntime[Object runtime.Object, Option any](reader Getter[Object, Option]) cluster.Reader {
-	return getter(func(ctx context.Context, namespace, name string, into runtime.Object) error {
+	get := getter(func(ctx context.Context, namespace, name string, into runtime.Object) error {
 		object, ok := into.(Object)
 		if !ok {
 			return &keychain.Error{Reason: keychain.InvalidConfig, Message: fmt.Sprintf("the reader cannot get a %T", into)}
 		}
 		return reader.Get(ctx, types.NamespacedName{Namespace: namespace, Name: name}, object)
 	})
+	if _, cached := reader.(interface{ WaitForCacheSync(context.Context) bool }); cached {
+		return get
+	}
+	return struct {
+		getter
+		remote
+	}{getter: get}
 }
 
 type getter func(ctx context.Context, namespace, name string, into runtime.Object) error

@@ -17,6 +17,17 @@ import (
 // chain's 30s of grace for an outage, a change takes effect within a minute.
 const AccountMaxAge = 20 * time.Second
 
+// Remote is embedded in a Reader for which each read is a request to the API server.
+type Remote struct{}
+
+func (Remote) remote() {}
+
+// IsRemote reports whether reader embeds Remote.
+func IsRemote(reader cluster.Reader) bool {
+	_, ok := reader.(interface{ remote() })
+	return ok
+}
+
 // Forbidden says which RBAC rule is missing.
 func Forbidden(verb, resource, namespace string) string {
 	return fmt.Sprintf("grant this process's ServiceAccount %q on %q in namespace %s", verb, resource, namespace)

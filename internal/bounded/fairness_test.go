@@ -1,0 +1,83 @@
+package bounded_test
+
+import (
+	"slices"
+	"sync"
+	"testing"
+
+	"pgregory.net/rapid"
+
+	"github.com/ctxchain/ctxchain/internal/bounded"
+)
+
+func TestOneOwnerCannotPushOutAnother(t *testing.T) {
+	for name, each := range map[string]int{"by entries": 0, "by bytes": 1 << 20} {
+		t.Run(name, func(t *testing.T) {
+			m := bounded.Map[int, int]{Limit: 100}
+			for i := range 20 {
+				m.Put(i, i, bounded.Charge{Owner: "quiet", Bytes: 100})
+			}
+			for i := range 1000 {
+				m.Put(100+i, i, bounded.Charge{Owner: "greedy", Bytes: each})
+			}
+			quiet, greedy := len(m.OwnedBy("quiet")), len(m.OwnedBy("greedy"))
+			if quiet != 20 || greedy == 0 || greedy > 80 || greedy*each > bounded.MaxBytes {
+				t.Errorf("the quiet owner has %d of 20 entries left, and the greedy one has %d", quiet, greedy)
+			}
+		})
+	}
+}
+
+func TestEntryLargerThanAShareIsNotKept(t *testing.T) {
+	var m bounded.Map[int, int]
+	m.Put(1, 1, bounded.Charge{Bytes: bounded.MaxBytes})
+	m.Put(2, 2, bounded.Charge{})
+	m.Put(3, 3, bounded.Charge{})
+	m.Resize(2, bounded.MaxBytes)
+	if got := slices.Sorted(m.Values); !slices.Equal(got, []int{3}) {
+		t.Errorf("it holds %v, want only 3", got)
+	}
+}
+
+func TestItAgreesWithAMap(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		model := map[int]int{}
+		m := bounded.Map[int, int]{Limit: 40, Evicted: func(key int) { delete(model, key) }}
+		for _, key := range rapid.SliceOfN(rapid.IntRange(-60, 60), 0, 300).Draw(t, "keys, of which a negative one is deleted") {
+			if key < 0 {
+				m.Delete(-key)
+				delete(model, -key)
+			} else {
+				model[key] = key
+				m.Put(key, key, bounded.Charge{Owner: string(rune('a' + key%3))})
+			}
+		}
+		for key := range 61 {
+			_, want := model[key]
+			if _, got := m.Get(key); got != want {
+				t.Fatalf("it has %d: %t, want %t", key, got, want)
+			}
+		}
+		if got := len(slices.Collect(m.Values)); got != len(model) || got > 40 {
+			t.Fatalf("it yields %d values, want %d", got, len(model))
+		}
+	})
+}
+
+func TestReadersNeverMissAKeyWhileItGrows(t *testing.T) {
+	var m bounded.Map[int, int]
+	m.Put(0, 0, bounded.Charge{})
+	var writer sync.WaitGroup
+	writer.Go(func() {
+		for i := range 5000 {
+			m.Put(i, i, bounded.Charge{})
+			m.Put(0, 0, bounded.Charge{})
+		}
+	})
+	for range 100_000 {
+		if _, ok := m.Get(0); !ok {
+			t.Fatal("the key was missed")
+		}
+	}
+	writer.Wait()
+}

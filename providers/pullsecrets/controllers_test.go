@@ -1,0 +1,177 @@
+package pullsecrets_test
+
+import (
+	"context"
+	"fmt"
+	"runtime"
+	"strings"
+	"testing"
+	"testing/synctest"
+
+	"github.com/ctxchain/ctxchain/internal/test/rig"
+	"github.com/ctxchain/ctxchain/keychain"
+	"github.com/ctxchain/ctxchain/keychain/keychaintest"
+	"github.com/ctxchain/ctxchain/providers/cluster"
+	"github.com/ctxchain/ctxchain/providers/pullsecrets"
+)
+
+func TestRefusalRestsOnAFreshRead(t *testing.T) {
+	c := new(keychaintest.Cluster)
+	for _, opts := range []keychain.Options{{}, {FailFast: true}} {
+		c.DeleteSecret("a", "s")
+		view := rig.Chain(t, opts, pullsecrets.New(pullsecrets.Options{Cluster: c})).For(using("s"))
+		rig.Error(t, wantUsers(t, view), keychain.Unauthorized, "secret a/s not found")
+		c.SetSecret("a", "s", cluster.Secret{Type: "kubernetes.io/dockerconfigjson", Data: map[string][]byte{".dockerconfigjson": []byte("{")}})
+		rig.Error(t, wantUsers(t, view), keychain.InvalidConfig)
+		c.SetPullSecret("a", "s", "r.test", "first", "p")
+		_ = wantUsers(t, view, "first")
+		for i := range 3 { // more often than a refusal makes any other provider fetch
+			c.SetPullSecret("a", "s", "r.test", fmt.Sprint("user", i), "p")
+			logins, _ := rig.Logins(t, view, app)
+			rig.Equal(t, "the last login", logins[len(logins)-1], fmt.Sprint("user", i, ":p"))
+		}
+	}
+}
+
+func TestForbidden(t *testing.T) {
+	for path, rule := range map[string]string{"/secrets/": `"get" on "secrets" in namespace a`, "/serviceaccounts/": `"get" on "serviceaccounts" in namespace a`} {
+		c := new(keychaintest.Cluster)
+		c.SetServiceAccount(cluster.ServiceAccount{Namespace: "a", Name: "default", PullSecrets: []string{"s"}})
+		c.SetPullSecret("a", "s", "r.test", "u", "p")
+		c.SetFault(keychaintest.Fault{Status: 403, Path: path})
+		chain := rig.Chain(t, keychain.Options{FailFast: true}, pullsecrets.New(pullsecrets.Options{Cluster: c}))
+		view := chain.For(using())
+		err := wantUsers(t, view)
+		rig.Error(t, err, keychain.InvalidConfig, rule)
+		rig.Equal(t, "how often the rule is named", strings.Count(err.Error(), rule), 1)
+		rig.NoError(t, view.Try(t.Context(), rig.Repo("public.test/app"), func(context.Context, keychain.Credential) error { return nil }))
+		rig.Equal(t, "the controller is degraded", chain.Status().Degraded(), false)
+		c.Heal()
+		_ = wantUsers(t, view, "u")
+	}
+}
+
+func TestBasicAuth(t *testing.T) {
+	for _, tt := range []struct{ annotation, value, repo, want string }{
+		{"tekton.dev/docker-0", "https://r.test", app, "u:p"},
+		{"tekton.dev/docker-12", " https://R.test/v1/\n", app, "u:p"},
+		{"tekton.dev/docker-0", "https://r.test/another-team", app, "u:p"},
+		{"tekton.dev/docker-0", "https://index.docker.io/v1/", "nginx", "u:p"},
+		{"kpack.io/docker", "r.test", app, "u:p"},
+		{"build.pivotal.io/docker", "r.test", app, "u:p"},
+		{"kpack.io/docker", "other.test", app, ""},
+		{"kpack.io/docker", "", "nginx", ""},
+		{"tekton.dev/git-0", "https://r.test", app, ""},
+		{"kpack.io/git", "https://r.test", app, ""},
+	} {
+		t.Run(tt.annotation+"="+tt.value, func(t *testing.T) {
+			c := new(keychaintest.Cluster)
+			c.SetServiceAccount(cluster.ServiceAccount{Namespace: "a", Name: "default", MountSecrets: []string{"s"}})
+			c.SetSecret("a", "s", cluster.Secret{
+				Type: "kubernetes.io/basic-auth", Annotations: map[string]string{tt.annotation: tt.value, "tekton.dev/git-1": "https://git.test"},
+				Data: map[string][]byte{"username": []byte("u"), "password": []byte("p")},
+			})
+			logins := func(basicAuth bool, w keychain.Workload, repo string) string {
+				got, _ := rig.Logins(t, rig.Chain(t, keychain.Options{}, pullsecrets.New(pullsecrets.Options{Cluster: c, BasicAuth: basicAuth})).For(w), repo)
+				return strings.Join(got, " ")
+			}
+			mounted := keychain.Workload{Namespace: "a", UseMountSecrets: true}
+			rig.Equal(t, "mounted, and named", []string{logins(true, mounted, tt.repo), logins(true, using("s"), tt.repo)}, []string{tt.want, tt.want})
+			rig.Equal(t, "unless asked for", logins(false, mounted, tt.repo)+logins(false, using("s"), tt.repo)+logins(true, using(), tt.repo), "")
+			rig.Equal(t, "at the Git server", logins(true, mounted, "git.test/app"), "")
+		})
+	}
+}
+
+func TestSecretOfAnotherNamespace(t *testing.T) {
+	c := new(rig.Cluster)
+	c.SetSecret("shared/base", rig.Auths("r.test", "base:p"))
+	c.SetSecret("shared/admin", rig.Auths("r.test", "admin:p"))
+	c.SetSecret("a/own", rig.Auths("r.test", "own:p"))
+	c.Before = func(_ context.Context, request string) error {
+		if request == "secret shared/admin" {
+			t.Error("a secret was read that is not granted")
+		}
+		return nil
+	}
+	rig.Error(t, wantUsers(t, newChain(t, c).For(using("shared/base"))), keychain.Unauthorized, "is not the name of a secret in namespace a")
+
+	grants := pullsecrets.GrantFunc(func(w keychain.Workload, namespace, name string) bool {
+		return w.Namespace == "a" && namespace == "shared" && strings.HasPrefix(name, "base")
+	})
+	chain := rig.Chain(t, keychain.Options{}, pullsecrets.New(pullsecrets.Options{Cluster: c, Grants: grants}))
+	err := wantUsers(t, chain.For(using("shared/admin", "shared/base/../admin", "shared/base", "a/own")), "base", "own")
+	rig.Error(t, err, keychain.Unauthorized, "secret shared/base: refused", "secret shared/admin is in another namespace")
+	_ = wantUsers(t, chain.For(keychain.Workload{Namespace: "b", PullSecrets: []string{"shared/base"}}))
+}
+
+func TestOperatorSecrets(t *testing.T) {
+	c := new(rig.Cluster)
+	c.SetSecret("system/mirror-robot", rig.Auths("r.test", "operator:p"))
+	c.SetSecret("a/own", rig.Auths("r.test", "own:p"))
+	opts := pullsecrets.Options{Cluster: c}
+	sources := []keychain.Provider{pullsecrets.New(opts), pullsecrets.NewOperator(opts, "system", "mirror-robot", "gone")}
+
+	chain := rig.Chain(t, keychain.Options{}, sources...)
+	_ = wantUsers(t, chain, "operator")
+	err := wantUsers(t, chain.For(using("own")), "own", "operator")
+	rig.Contains(t, err.Error(), "secret system/mirror-robot", "secret system/gone not found")
+	if shown := keychain.TenantMessage(err); strings.Contains(shown, "system/") || !strings.Contains(shown, "secret a/own") {
+		t.Errorf("the tenant reads: %s", shown)
+	}
+	_ = wantUsers(t, rig.Chain(t, keychain.Options{IsolateWorkloads: true}, sources...).For(using("own")), "own")
+	rig.Error(t, wantUsers(t, rig.Chain(t, keychain.Options{}, pullsecrets.NewOperator(opts, "", "x"))), keychain.InvalidConfig, "no namespace")
+}
+
+func TestInterleavedTenantsReadOnce(t *testing.T) {
+	c := new(rig.Cluster)
+	const tenants = 2000
+	for i := range tenants {
+		c.SetSecret(fmt.Sprint("t", i, "/s"), rig.Auths("r.test", "u:p"))
+	}
+	synctest.Test(t, func(t *testing.T) {
+		chain := newChain(t, c)
+		for image := range 4 {
+			for i := range tenants {
+				_, err := chain.For(keychain.Workload{Namespace: fmt.Sprint("t", i), PullSecrets: []string{"s"}, SkipServiceAccount: true}).Resolve(rig.Repo(fmt.Sprint(app, image)))
+				rig.NoError(t, err)
+			}
+		}
+	})
+	rig.Equal(t, "reads", c.Reads.Load(), tenants)
+}
+
+func TestMemoryOfASharedSecret(t *testing.T) {
+	heap := func() int {
+		var stats runtime.MemStats
+		runtime.GC()
+		runtime.ReadMemStats(&stats)
+		return int(stats.HeapAlloc)
+	}
+	c := new(rig.Cluster)
+	c.SetSecret("a/large", rig.Auths("r.test", "u:"+strings.Repeat("p", 700<<10)))
+	chain, before := newChain(t, c), heap()
+	for i := range 600 {
+		_, err := chain.For(keychain.Workload{Namespace: "a", ServiceAccount: fmt.Sprint("pod-", i), PullSecrets: []string{"large"}}).Resolve(rig.Repo(app))
+		rig.NoError(t, err)
+	}
+	grown := heap() - before
+	t.Logf("600 workloads with one password of 700 KiB keep %d KiB", grown>>10)
+	if grown > 3<<20 {
+		t.Error("that is more than one parsed copy")
+	}
+}
+
+func TestLimitOfAWorkloadsSecrets(t *testing.T) {
+	c := new(rig.Cluster)
+	var names []string
+	large := rig.Auths("r.test", "u:p") + strings.Repeat(" ", 1<<20)
+	for i := range 100 {
+		names = append(names, fmt.Sprint("s", i))
+		c.SetSecret("a/"+names[i], large)
+	}
+	rig.Error(t, wantUsers(t, newChain(t, c).For(using(names...))), keychain.InvalidConfig, "together are larger than the limit of 16 MiB")
+	if reads := c.Reads.Load(); reads > 60 {
+		t.Errorf("it went on to make %d reads", reads)
+	}
+}
