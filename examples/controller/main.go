@@ -1,8 +1,9 @@
 // Controller pins the images of the Deployments that have the label
 // ctxchain.example/pin=true, with each Deployment's own pull secrets.
 //
-// It reports failures as Events, and serves /metrics and /status. rbac.yaml has
-// all that it needs. With -hosts-dir it goes through the mirrors that a mounted
+// It reports failures as Events, tries again as soon as a Secret or a
+// ServiceAccount changes, and serves /metrics and /status. rbac.yaml has all
+// that it needs. With -hosts-dir it goes through the mirrors that a mounted
 // ConfigMap names, and takes up changes to it without a restart.
 package main
 
@@ -16,12 +17,15 @@ import (
 
 	"github.com/go-logr/logr"
 	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/client-go/rest"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller"
+	"sigs.k8s.io/controller-runtime/pkg/handler"
 	"sigs.k8s.io/controller-runtime/pkg/metrics"
 	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
 	"sigs.k8s.io/controller-runtime/pkg/predicate"
@@ -62,7 +66,9 @@ func main() {
 func run(ctx context.Context, config *rest.Config, s settings) error {
 	manager, err := ctrl.NewManager(config, ctrl.Options{
 		Metrics: metricsserver.Options{BindAddress: s.metricsAddress},
-		Cache:   cache.Options{DefaultLabelSelector: labels.SelectorFromSet(labels.Set{pinLabel: "true"})},
+		Cache: cache.Options{ByObject: map[client.Object]cache.ByObject{
+			&appsv1.Deployment{}: {Label: labels.SelectorFromSet(labels.Set{pinLabel: "true"})},
+		}, DefaultTransform: dropSecretCopies},
 	})
 	if err != nil {
 		return err
@@ -72,7 +78,7 @@ func run(ctx context.Context, config *rest.Config, s settings) error {
 	chain := keychain.New(
 		keychain.Options{IsolateWorkloads: s.isolate, Observe: collector.Observe, Logger: slog.Default()},
 		providers.Default(providers.Options{
-			Cluster:   clientgo.FromControllerRuntime(manager.GetAPIReader()), // uncached, so "get" is enough
+			Cluster:   clientgo.FromControllerRuntime(manager.GetAPIReader()), // uncached, so no secret stays in memory
 			Transport: s.transport, MetadataTransport: s.transport,
 		})...)
 	defer chain.Close()
@@ -90,8 +96,13 @@ func run(ctx context.Context, config *rest.Config, s settings) error {
 		return err
 	}
 
+	waker := newWaker(manager.GetClient(), chain)
+	resolvers.changed = waker.wakeAll
 	err = ctrl.NewControllerManagedBy(manager).
 		For(&appsv1.Deployment{}, builder.WithPredicates(predicate.GenerationChangedPredicate{})).
+		WatchesMetadata(&corev1.Secret{}, handler.EnqueueRequestsFromMapFunc(waker.objectChanged)).
+		WatchesMetadata(&corev1.ServiceAccount{}, handler.EnqueueRequestsFromMapFunc(waker.objectChanged)).
+		WatchesRawSource(waker.source()).
 		WithOptions(controller.Options{MaxConcurrentReconciles: 8}). // so that one slow registry holds up no other
 		Complete(&pinner{
 			client:   manager.GetClient(),

@@ -20,8 +20,8 @@ import (
 
 const (
 	lookupTimeout = 15 * time.Second
-	// Nothing watches secrets, so even a failure that somebody must mend is tried again.
-	transientRetry, lastingRetry = 5 * time.Second, 20 * time.Second
+	// No watch tells of a tag that has been pushed, so even a lasting failure is tried again.
+	transientRetry, lastingRetry = 5 * time.Second, 5 * time.Minute
 	maxNote                      = 1024 // of an Event
 )
 
@@ -44,7 +44,9 @@ func (p *pinner) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Result, 
 	var retry time.Duration
 	for _, result := range p.resolver().For(clientgo.Workload(req.Namespace, pod)).DigestAll(lookup, clientgo.Images(pod)) {
 		if result.Err != nil {
-			p.events.Eventf(&deployment, nil, corev1.EventTypeWarning, string(keychain.ReasonOf(result.Err)), "Pin", "%s", clip(result.Err.Error()))
+			// The operator's log gets the whole story, and the tenant's Event what is theirs to know.
+			ctrl.LoggerFrom(ctx).Info("cannot pin an image", "error", result.Err.Error())
+			p.events.Eventf(&deployment, nil, corev1.EventTypeWarning, string(keychain.ReasonOf(result.Err)), "Pin", "%s", clip(keychain.TenantMessage(result.Err)))
 			retry = max(retry, retryAfter(result.Err))
 		} else if result.Image.Tagged() != result.Image.Input {
 			pinned[result.Image.Input] = result.Image.Tagged()

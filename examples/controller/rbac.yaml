@@ -14,10 +14,10 @@ kind: ClusterRole
 metadata:
   name: ctxchain-pinner
 rules:
-  # All that ctxchain itself needs.
+  # ctxchain itself needs only get. The others are for the watches that requeue.
   - apiGroups: [""]
     resources: [secrets, serviceaccounts]
-    verbs: [get]
+    verbs: [get, list, watch]
   - apiGroups: [apps]
     resources: [deployments]
     verbs: [list, watch, update]

@@ -26,6 +26,8 @@ type reloader struct {
 	chain *keychain.Chain
 	opts  resolve.Options
 	log   *slog.Logger
+	// changed is called after current has been replaced.
+	changed func()
 
 	checksum  [sha256.Size]byte // of the files that current was made from
 	closeIdle func()            // closes the idle connections of current
@@ -34,7 +36,7 @@ type reloader struct {
 
 // newReloader fails if dir is broken. If dir is "", it reads nothing.
 func newReloader(dir string, chain *keychain.Chain, opts resolve.Options, log *slog.Logger) (*reloader, error) {
-	r := &reloader{dir: dir, chain: chain, opts: opts, log: log, closeIdle: func() {}}
+	r := &reloader{dir: dir, chain: chain, opts: opts, log: log, changed: func() {}, closeIdle: func() {}}
 	if dir == "" {
 		r.replace(nil)
 		return r, nil
@@ -82,6 +84,7 @@ func (r *reloader) reload() error {
 	}
 	r.checksum = before.checksum
 	r.replace(config)
+	r.changed()
 	r.log.Info("loaded the registry configuration", "files", before.files)
 	return nil
 }

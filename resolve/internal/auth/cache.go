@@ -9,6 +9,7 @@ import (
 
 	"github.com/ctxchain/ctxchain/internal/bounded"
 	"github.com/ctxchain/ctxchain/internal/memo"
+	"github.com/ctxchain/ctxchain/internal/pace"
 	"github.com/ctxchain/ctxchain/resolve/internal/guard"
 )
 
@@ -19,6 +20,8 @@ const (
 	tokenPatience = 3 * time.Second
 	// maxCachedMethod keeps a registry that a tenant runs from filling our memory.
 	maxCachedMethod = 4 << 10
+	// ordinaryTokenResponse is the size above which a tenant's token responses are paced.
+	ordinaryTokenResponse = 64 << 10
 )
 
 // A Cache is what a resolver remembers about authentication. Its tables are
@@ -27,6 +30,7 @@ type Cache struct {
 	methods bounded.Map[key, *method]
 	tokens  memo.Cache[key, *token]
 	logins  bounded.Map[key, *login]
+	pacer   pace.Pacer
 }
 
 // NewCache returns an empty Cache.

@@ -142,9 +142,19 @@ func (t *Transport) exchange(onBehalfOf *http.Request, m *method, form tokenForm
 		RefreshToken string          `json:"refresh_token"`
 		ExpiresIn    json.RawMessage `json:"expires_in"` // a number, which some servers quote
 	}
-	_ = json.NewDecoder(bytes.NewReader(body)).Decode(&response) // whatever is wrong with it, what matters is whether it has a token
-	value := strings.TrimSpace(cmp.Or(response.AccessToken, response.Token))
-	if value == "" || strings.ContainsFunc(value, unicode.IsControl) {
+	var value string
+	decode := func() {
+		_ = json.NewDecoder(bytes.NewReader(body)).Decode(&response) // whatever is wrong with it, what matters is whether it has a token
+		if value = strings.TrimSpace(cmp.Or(response.AccessToken, response.Token)); strings.ContainsFunc(value, unicode.IsControl) {
+			value = ""
+		}
+	}
+	if len(body) <= ordinaryTokenResponse {
+		decode()
+	} else if t.Registry.Cache.pacer.Do(req.Context(), t.Tenant, decode) != nil {
+		return nil, "", verdict.Interrupted(req.Context(), req)
+	}
+	if value == "" {
 		failure = verdict.Malformed("the token endpoint's response holds no token")
 		failure.Next, failure.Status = verdict.NextCredential, http.StatusOK
 		return nil, "", failure
