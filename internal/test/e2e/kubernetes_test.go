@@ -118,7 +118,7 @@ func pullSecret(t *testing.T, n *keychaintest.Network, api apiServer) {
 	resolver := resolve.New(chain, resolve.Options{PlainHTTP: []string{registry.address}}).For(workload)
 
 	api.allow(t, "team", "get", "serviceaccounts", "")
-	rig.Fails(t, resolver, image, keychain.Unauthorized, "secret team/regcred is forbidden", `"get" on "secrets"`)
+	rig.Fails(t, resolver, image, keychain.InvalidConfig, "secret team/regcred is forbidden", `"get" on "secrets"`)
 	api.allow(t, "team", "get", "secrets", "")
 	resolvesSoon(t, resolver, image, digest)
 
