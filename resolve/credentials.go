@@ -45,7 +45,10 @@ type traceKey struct {
 
 // tryCredentials tries the credentials for an endpoint's own name. Only if the
 // operator has allowed it, those for the image's registry come next.
-func (s *search) tryCredentials(ctx context.Context, e route.Endpoint, schedule retry.Schedule) (keychain.Trace, *keychain.Error) {
+func (s *search) tryCredentials(ctx context.Context, e route.Endpoint, schedule retry.Schedule) (trace keychain.Trace, failure *keychain.Error) {
+	if s.asked != nil {
+		defer func() { s.asked(e, trace, failure) }()
+	}
 	chain := s.chain
 	if e.Login != nil {
 		chain = chain.With(configuredLogin{e.Login, e.LoginSource})

@@ -45,7 +45,7 @@ func (r *Resolver) digest(ctx context.Context, image string) (Image, error) {
 	s.use = func(ctx context.Context, c *client) *verdict.Failure {
 		d := r.flights.describe(ctx, c, img.Tag, r.manifestHeader)
 		if d.failure != nil {
-			return sayWhatIsMissing(d.failure, c.credential, c.endpoint.Repository, img.Tag)
+			return sayWhatIsMissing(d.failure, c.credential, c.endpoint.Repository, fmt.Sprintf("tag %q", img.Tag))
 		}
 		img.Digest, img.MediaType = d.digest, d.mediaType
 		return nil
@@ -77,14 +77,14 @@ func (c *client) describe(ctx context.Context, tag string, header http.Header) d
 }
 
 // sayWhatIsMissing rewords a NotFound, which is easily taken for a problem with the login.
-func sayWhatIsMissing(f *verdict.Failure, accepted keychain.Credential, repo, tag string) *verdict.Failure {
+func sayWhatIsMissing(f *verdict.Failure, accepted keychain.Credential, repo, what string) *verdict.Failure {
 	if f.Reason != keychain.NotFound {
 		return f
 	}
-	missing := fmt.Sprintf("tag %q, or no such repository", tag)
+	missing := what + ", or no such repository"
 	switch transport.ErrorCode(f.Code) {
 	case transport.ManifestUnknownErrorCode:
-		missing = fmt.Sprintf("tag %q", tag)
+		missing = what
 	case transport.NameUnknownErrorCode:
 		missing = fmt.Sprintf("repository %q", repo)
 	default:

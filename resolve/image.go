@@ -17,7 +17,7 @@ type Image struct {
 	MediaType string `json:"mediaType,omitempty"`
 	// Host is the host that answered, with any port: the registry, or one of its mirrors.
 	Host string `json:"host,omitempty"`
-	// Pinned means that the input had a digest already. It was not checked.
+	// Pinned means that the input had a digest already. Only Check verifies it.
 	Pinned bool `json:"pinned,omitempty"`
 	// Skipped means that Options.Skip says that the image exists only on the node.
 	Skipped bool `json:"skipped,omitempty"`

@@ -22,8 +22,9 @@ const (
 	// maxReferences is how many parsed names are kept. Parsing would be a fifth of our share in a warm lookup.
 	maxReferences = 256
 
-	pathCharacters = "abcdefghijklmnopqrstuvwxyz0123456789_-./"
-	tagCharacters  = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-."
+	maxPath, maxTag = 255, 128
+	pathCharacters  = "abcdefghijklmnopqrstuvwxyz0123456789_-./"
+	tagCharacters   = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-."
 )
 
 // A reference is an image's name, parsed. It is never changed.
@@ -85,7 +86,7 @@ func newReference(image string) (*reference, *keychain.Error) {
 	registry, err := name.NewRegistry(regname.Lower(host))
 	onlyDots := func(s string) bool { return strings.Trim(s, ".") == "" }
 	switch {
-	case err != nil, !isMadeOf(path, pathCharacters, 255), !isMadeOf(tag, tagCharacters, 128), pinned && digest.Digest(sum).Validate() != nil:
+	case err != nil, !isMadeOf(path, pathCharacters, maxPath), !isMadeOf(tag, tagCharacters, maxTag), pinned && digest.Digest(sum).Validate() != nil:
 		return invalid("the image name does not parse", form)
 	case slices.ContainsFunc(strings.Split(path, "/"), onlyDots): // in a URL, it would name another repository
 		return invalid("the repository has a path segment that is empty or only dots", form)

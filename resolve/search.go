@@ -29,6 +29,8 @@ type search struct {
 	only string
 	// patient is set if the caller would rather wait out any pause than fail.
 	patient bool
+	// asked, unless it is nil, is told what became of each turn of a host.
+	asked func(route.Endpoint, keychain.Trace, *keychain.Error)
 	// deadline, unless it is zero, stands in for that of a context that has none.
 	deadline time.Time
 }

@@ -79,7 +79,7 @@ func (x Explainer) Explain(resp *http.Response, err error) *Failure {
 	case f.Reason == keychain.TLSFailure:
 		f.Err.Hint = tlsHint(netfault.ClientCertificate)
 	case status == http.StatusProxyAuthRequired, body.isPage && f.Reason == keychain.Blocked:
-		f.Err.Hint = proxyHint
+		f.Err.Hint = ProxyHint
 	case from == redirectTarget && f.Reason == keychain.Blocked && (isRefusal(resp, body) || hidesFromGuests(resp, body)):
 		f.Err.Message, f.Err.Hint = f.Err.Message+", and no credential follows a redirect", "name the image by that host"
 		f.Summary = f.Err.Message
@@ -162,7 +162,8 @@ func (x Explainer) Censor(resp *http.Response) {
 	resp.Header.Del("Content-Length")
 }
 
-const proxyHint = "a proxy or web filter may be in the way; check its rules and the proxy variables"
+// ProxyHint is for a response that seems to come from something between us and the registry.
+const ProxyHint = "a proxy or web filter may be in the way; check its rules and the proxy variables"
 
 func (x Explainer) explainNoResponse(lost *NoResponse) *Failure {
 	v, fault := ofError(lost), *lost.Fault

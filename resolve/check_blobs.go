@@ -1,0 +1,121 @@
+package resolve
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"io"
+	"net/http"
+	"slices"
+
+	v1 "github.com/google/go-containerregistry/pkg/v1"
+
+	"github.com/ctxchain/ctxchain/internal/netfault"
+	"github.com/ctxchain/ctxchain/internal/scrub"
+	"github.com/ctxchain/ctxchain/keychain"
+	"github.com/ctxchain/ctxchain/resolve/internal/platform"
+	"github.com/ctxchain/ctxchain/resolve/internal/verdict"
+)
+
+// maxConfig is the largest config that is read whole. Of a larger one, only the start is.
+const maxConfig = 4 << 20
+
+// checkContent reads an image's config and the start of one layer. listed is its
+// platform in an index, if it has one. It reports false if the node cannot run the image.
+func (c *checker) checkContent(ctx context.Context, m manifest, listed *v1.Platform) (runs bool, _ *keychain.Error) {
+	image, err := v1.ParseManifest(bytes.NewReader(m.body))
+	if err != nil {
+		return false, malformedContent("the manifest does not parse: " + scrub.Text(err.Error()))
+	}
+	var builtFor *v1.Platform
+	if image.SchemaVersion == 1 {
+		builtFor, image.Layers = parseSchema1(m.body)
+	} else if image.Config.Digest.Hex == "" {
+		return false, malformedContent("the manifest names no config")
+	} else {
+		var failure *keychain.Error
+		if builtFor, failure = c.readConfig(ctx, image.Config); failure != nil {
+			c.choose(listed)
+			return false, failure
+		}
+	}
+	builtFor = cmp.Or(listed, builtFor)
+	if c.offer(builtFor); !c.canRun(builtFor) {
+		return false, nil
+	}
+	c.choose(builtFor)
+
+	// The last layer is the least likely to be shared with images that are in better shape.
+	for _, layer := range slices.Backward(image.Layers) {
+		if layer.Size != 0 && layer.Digest.Hex != "" && len(layer.URLs) == 0 && layer.MediaType.IsDistributable() {
+			_, failure := c.readBlob(ctx, PartLayer, layer, false)
+			return failure == nil, failure
+		}
+	}
+	return true, nil
+}
+
+func (c *checker) choose(p *v1.Platform) {
+	if c.report.Platform = ""; p != nil {
+		c.report.Platform = platform.Name(*p)
+	}
+}
+
+// readConfig returns the platform that a config names. An artifact's names none.
+func (c *checker) readConfig(ctx context.Context, d v1.Descriptor) (*v1.Platform, *keychain.Error) {
+	content := d.Data
+	if len(content) == 0 || !hasDigest(content, d.Digest.String()) {
+		var failure *keychain.Error
+		if content, failure = c.readBlob(ctx, PartConfig, d, d.Size <= maxConfig); failure != nil {
+			return nil, failure
+		}
+	}
+	// A config has these fields under the same names. The others are no concern of a pull.
+	var p v1.Platform
+	if json.Unmarshal(content, &p) == nil && p.Architecture != "" && !platform.IsUnknown(p) {
+		p.OS = cmp.Or(p.OS, "linux")
+		return &p, nil
+	}
+	return nil, nil
+}
+
+// readBlob reads and verifies a whole blob, or else reads its first byte. It uses
+// GET, since a HEAD may need less access and may not be redirected to the storage.
+func (c *checker) readBlob(ctx context.Context, part Part, d v1.Descriptor, whole bool) (content []byte, _ *keychain.Error) {
+	_, failure := c.read(ctx, part, d.Digest.String(), func(ctx context.Context, with *client) *verdict.Failure {
+		header, limit := http.Header{"User-Agent": c.manifestHeader["User-Agent"], "Accept-Encoding": {"identity"}}, int64(maxConfig)
+		if !whole {
+			header["Range"], limit = []string{"bytes=0-0"}, 1
+		}
+		resp, f := with.get(ctx, "/blobs/"+d.Digest.String(), "", header)
+		if f != nil && !whole && slices.Contains([]int{http.StatusBadRequest, http.StatusRequestedRangeNotSatisfiable, http.StatusNotImplemented}, f.Status) {
+			header.Del("Range") // a registry need not support it
+			resp, f = with.get(ctx, "/blobs/"+d.Digest.String(), "", header)
+		}
+		if f != nil {
+			return aboutPart(f)
+		}
+		defer resp.Body.Close()
+		var err error
+		content, err = io.ReadAll(io.LimitReader(resp.Body, limit))
+		return with.judgeBlob(resp, content, err, d, whole)
+	})
+	return content, failure
+}
+
+func (c *client) judgeBlob(resp *http.Response, content []byte, err error, d v1.Descriptor, whole bool) *verdict.Failure {
+	intact := len(content) > 0 && (resp.StatusCode == http.StatusPartialContent || resp.ContentLength < 0 || d.Size < 0 || resp.ContentLength == d.Size)
+	if whole {
+		intact = hasDigest(content, d.Digest.String())
+	}
+	switch {
+	case err != nil:
+		return c.Explainer().Explain(nil, verdict.NewNoResponse(resp.Request, new(netfault.Progress), err))
+	case verdict.IsWebPage(resp) && bytes.HasPrefix(content, []byte("<")):
+		return verdict.New(verdict.NextHost, &keychain.Error{Reason: keychain.Blocked, Message: "a web page answered in its place", Hint: verdict.ProxyHint})
+	case !intact:
+		return verdict.Malformed("its bytes are not those that the manifest describes")
+	}
+	return nil
+}

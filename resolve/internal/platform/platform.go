@@ -1,0 +1,97 @@
+// Package platform says which images a node can run, as containerd decides it. See
+// https://github.com/opencontainers/image-spec/blob/main/image-index.md#platform-variants.
+package platform
+
+import (
+	"cmp"
+	"slices"
+	"strconv"
+	"strings"
+
+	v1 "github.com/google/go-containerregistry/pkg/v1"
+
+	"github.com/ctxchain/ctxchain/internal/scrub"
+)
+
+// Parse reads "os/architecture", with an optional "/variant" and ":os version".
+func Parse(text string) (v1.Platform, bool) {
+	p, err := v1.ParsePlatform(text)
+	if err != nil || p.OS == "" || p.Architecture == "" || strings.ContainsAny(strings.TrimSpace(text), ", \t\r\n") {
+		return v1.Platform{}, false
+	}
+	return *p, true
+}
+
+// Name returns a platform in the form that Parse reads, and fit for a message.
+func Name(p v1.Platform) string { return scrub.Name(p.String()) }
+
+// IsUnknown recognises the platform that BuildKit gives to an attestation.
+func IsUnknown(p v1.Platform) bool { return p.OS == "unknown" || p.Architecture == "unknown" }
+
+// Rank reports whether a node can run an image. Of several such images it
+// prefers the one with the lowest rank.
+func Rank(node, image v1.Platform) (rank int, ok bool) {
+	if !strings.EqualFold(cmp.Or(image.OS, "linux"), node.OS) {
+		return 0, false
+	}
+	if node.OSVersion != "" && image.OSVersion != "" && build(node.OSVersion) != build(image.OSVersion) {
+		return 0, false
+	}
+	rank = slices.Index(runnable(cpuOf(node)), cpuOf(image))
+	return rank, rank >= 0
+}
+
+// build drops the revision from a version of Windows: 10.0.17763.5458 is the build 10.0.17763.
+func build(version string) string {
+	parts := strings.Split(version, ".")
+	return strings.Join(parts[:min(len(parts), 3)], ".")
+}
+
+// A cpu is an architecture and its variant, each in one spelling. The variant has no "v".
+type cpu struct{ architecture, variant string }
+
+func cpuOf(p v1.Platform) cpu {
+	c := cpu{strings.ToLower(p.Architecture), strings.TrimSuffix(strings.TrimPrefix(strings.ToLower(p.Variant), "v"), ".0")}
+	switch c.architecture {
+	case "386", "i386":
+		return cpu{"386", ""}
+	case "amd64", "x86_64", "x86-64":
+		return cpu{"amd64", cmp.Or(c.variant, "1")}
+	case "arm64", "aarch64":
+		return cpu{"arm64", cmp.Or(c.variant, "8")}
+	case "arm":
+		return cpu{"arm", cmp.Or(c.variant, "7")}
+	case "armhf":
+		return cpu{"arm", "7"}
+	case "armel":
+		return cpu{"arm", "6"}
+	}
+	return c
+}
+
+// runnable lists the processors whose programs run on c, the best first.
+func runnable(c cpu) []cpu {
+	const highest = 20 // of any version, so that the list is short
+	major, minor, _ := strings.Cut(c.variant, ".")
+	version, _ := strconv.Atoi(major)
+	list := []cpu{c}
+	descend := func(architecture, prefix string, from, to int) {
+		for v := min(from, highest); v >= to; v-- {
+			list = append(list, cpu{architecture, strings.TrimSuffix(prefix+strconv.Itoa(v), ".0")})
+		}
+	}
+	switch c.architecture {
+	case "amd64":
+		descend("amd64", "", version, 1)
+		list = append(list, cpu{"386", ""})
+	case "arm64":
+		extension, _ := strconv.Atoi(minor)
+		if descend("arm64", major+".", extension, 0); version == 9 { // Armv9.0 includes Armv8.5
+			descend("arm64", "8.", min(extension+5, 9), 0)
+		}
+		descend("arm", "", 8, 5)
+	case "arm":
+		descend("arm", "", version, 5)
+	}
+	return list
+}
