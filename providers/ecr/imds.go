@@ -71,12 +71,13 @@ type imdsRead struct {
 	wantsToken bool           // a request without a token got 401
 	pause      time.Duration  // before the next retry
 	listed     bool           // IMDS has named the instance's role
+	hasKeys    bool           // only the region is left to ask for
 }
 
 // expected reports whether anything says that this machine has an IMDS.
 func (r *imdsRead) expected() bool { return r.configured || r.seenIMDS.Load() }
 
-// read is the operation for cloud.Call. It also asks for the region if none is set.
+// read is the operation for cloud.Call. It also asks for the instance's region.
 func (r *imdsRead) read(ctx context.Context, client *http.Client) (aws.Credentials, error) {
 	r.sdk = imds.NewFromConfig(r.config, func(o *imds.Options) {
 		o.HTTPClient, o.DisableDefaultMaxBackoff = client, true
@@ -88,14 +89,25 @@ func (r *imdsRead) read(ctx context.Context, client *http.Client) (aws.Credentia
 	if err != nil || !keys.HasKeys() {
 		return keys, cmp.Or(err, cloud.ErrNoToken)
 	}
-	if r.config.Region == "" {
-		if out, err := r.GetMetadata(ctx, &imds.GetMetadataInput{Path: "placement/region"}); err == nil {
-			if region, _ := io.ReadAll(out.Content); cloudhost.AWSPartition(string(region)) != "" { // it is in memory
-				r.config.Region = string(region)
-			}
-		}
-	}
+	r.hasKeys = true
+	r.findHome(ctx)
 	return keys, nil
+}
+
+// findHome makes the instance's region the home region if none is set. It does so too
+// if the one that is set would make the registry a PartitionMismatch, and is wrong.
+func (r *imdsRead) findHome(ctx context.Context) {
+	if r.config.Region != "" && r.homeMismatch(instanceRole) == nil {
+		return
+	}
+	out, err := r.GetMetadata(ctx, &imds.GetMetadataInput{Path: "placement/region"})
+	if err != nil {
+		return
+	}
+	region, _ := io.ReadAll(out.Content) // it is in memory
+	if partition := cloudhost.AWSPartition(string(region)); partition != "" && (r.config.Region == "" || partition != cloudhost.AWSPartition(r.config.Region)) {
+		r.config.Region = string(region)
+	}
 }
 
 // GetMetadata is the SDK's, under its time limit for one operation.
@@ -127,6 +139,10 @@ func (r *imdsRead) limits(req *http.Request) cloud.Limits {
 }
 
 func (r *imdsRead) send(req *http.Request) cloud.Answer {
+	if r.hasKeys && req.Method == http.MethodPut && r.token.Overloaded() {
+		r.pause = 0
+		return r.token // the region is not worth more requests for a token to a busy IMDS
+	}
 	a := r.client.SendWithin(req, r.limits(req))
 	if a.Fault != nil {
 		r.unanswered[req.URL.Path]++
@@ -142,19 +158,20 @@ func (r *imdsRead) send(req *http.Request) cloud.Answer {
 		r.listed = len(name) > 0 && !bytes.ContainsAny(name, " <{") // not a web page
 		a.Final = !r.listed
 	}
-	if r.hasToken() || r.listed || (r.wantsToken && r.token.Fault != nil) {
+	refusedByEC2 := a.Status == http.StatusUnauthorized && a.Header.Get("Server") == "EC2ws"
+	if r.hasToken() || r.listed || refusedByEC2 || (r.wantsToken && r.token.Fault != nil) {
 		r.seenIMDS.Store(true)
 	}
 
 	// A machine that is not on AWS should not wait between tries, or make more than one round of them.
-	notThere := !r.expected() && !a.Overloaded()
+	notThere := !r.expected() && !a.Overloaded() && !r.token.Overloaded()
 	r.pause = imdsPause
 	if notThere || a.Late() || (a.Status == http.StatusUnauthorized && r.token.Silent()) {
 		r.pause = 0
 	}
 	switch {
 	case notThere && a.Unreachable() && r.unanswered[req.URL.Path] >= imdsTries,
-		notThere && a.Status == http.StatusUnauthorized && !r.token.Overloaded(),
+		notThere && a.Status == http.StatusUnauthorized,
 		r.hopLimited() && r.unanswered[req.URL.Path] > imdsTries:
 		a.Final = true
 	}

@@ -211,3 +211,41 @@ func TestHopLimitIsNamedInTime(t *testing.T) {
 		rig.Equal(t, "the simulated time", o.Took, 4*time.Second)
 	}
 }
+
+func TestThrottledIMDSIsNotAskedForMoreTokensThanByTheSDK(t *testing.T) {
+	for _, allowV1 := range []bool{true, false} {
+		n := rig.Network(t)
+		aws := n.EKS(keychaintest.EKSOptions{Identity: keychaintest.NodeRole, AllowIMDSv1: allowV1})
+		n.Setenv(imdsVariable, "")
+		o := fetchWith(t, n, cloudtest.Fault{Match: "PUT ", Status: 503})
+		if allowV1 {
+			wantRole(t, aws, o)
+		}
+		if o.Matched > 6 {
+			t.Errorf("with IMDSv1 %t: %d requests for a token, and the SDK makes 6", allowV1, o.Matched)
+		}
+	}
+}
+
+func TestIMDSThatWantsATokenIsAskedAgainForOne(t *testing.T) {
+	n := rig.Network(t)
+	aws := onEKS(keychaintest.NodeRole)(n)
+	wantRole(t, aws, fetchWith(t, n, cloudtest.Fault{Match: "PUT ", Status: 403, Times: 2}))
+}
+
+func TestInstanceRoleIsOfTheInstancesPartition(t *testing.T) {
+	n := rig.Network(t)
+	aws := onEKS(keychaintest.NodeRole)(n)
+	n.Setenv("AWS_REGION", "us-gov-west-1")
+	wantRole(t, aws, fetchWith(t, n, cloudtest.Fault{}))
+}
+
+func TestOnlyAWSProfileMustExist(t *testing.T) {
+	n := rig.Network(t)
+	aws := onEKS(keychaintest.NodeRole)(n)
+	n.Setenv("AWS_DEFAULT_PROFILE", "absent")
+	wantRole(t, aws, fetchWith(t, n, cloudtest.Fault{}))
+
+	n.Setenv("AWS_PROFILE", "absent")
+	rig.Error(t, fetchWith(t, n, cloudtest.Fault{}).Err, keychain.InvalidConfig, `"absent"`)
+}

@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"io/fs"
 	"net/http"
+	"os"
 	"syscall"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
@@ -94,7 +95,7 @@ func (f *fetch) loadProfile(ctx context.Context) {
 	switch {
 	case err == nil:
 		f.profile = profile
-	case isAbsent && f.env.SharedConfigProfile == "": // the default profile need not exist
+	case isAbsent && os.Getenv("AWS_PROFILE") == "": // as in the SDK, not even the one in AWS_DEFAULT_PROFILE need exist
 	case f.badFile != nil:
 		f.badProfile = f.badFile
 	case !isAbsent:
