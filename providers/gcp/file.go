@@ -28,25 +28,26 @@ const (
 )
 
 // defaultFile returns the path of the file that "gcloud auth application-default
-// login" writes, or "" if there is none that can be read. gcloud writes it under
-// CLOUDSDK_CONFIG if that is set, while Google's Go libraries look only in the
-// usual place, so both are tried.
+// login" writes, or "" if there is none in the one place where Google's Go libraries look.
 func defaultFile() string {
-	home, _ := os.UserHomeDir() // without one the path is relative, and is skipped
-	usual := filepath.Join(home, ".config", "gcloud")
 	if runtime.GOOS == "windows" {
-		usual = filepath.Join(os.Getenv("APPDATA"), "gcloud")
+		return defaultFileIn(filepath.Join(os.Getenv("APPDATA"), "gcloud"))
 	}
-	for _, dir := range []string{os.Getenv("CLOUDSDK_CONFIG"), usual} {
-		path := filepath.Join(dir, "application_default_credentials.json")
-		if !filepath.IsAbs(path) {
-			continue
-		}
-		if _, err := textfile.ReadBytes(path); err == nil || errors.Is(err, textfile.ErrTooLarge) {
-			return path
-		}
+	home, _ := os.UserHomeDir() // without one the path is relative, and is skipped
+	return defaultFileIn(filepath.Join(home, ".config", "gcloud"))
+}
+
+// defaultFileIn returns the path of the default credentials file in dir, or "" if
+// there is none that can be read.
+func defaultFileIn(dir string) string {
+	path := filepath.Join(dir, "application_default_credentials.json")
+	if !filepath.IsAbs(path) {
+		return ""
 	}
-	return ""
+	if _, err := textfile.ReadBytes(path); err != nil && !errors.Is(err, textfile.ErrTooLarge) {
+		return ""
+	}
+	return path
 }
 
 // A keyFile is what we need to know of a credentials file; x/oauth2 reads the rest.
@@ -118,7 +119,7 @@ func (p *provider) fromFile(ctx context.Context, path, host string) (keychain.Cr
 	}
 	send := func(req *http.Request) cloud.Answer {
 		if isMetadataAddress(req.URL.Hostname()) { // an external account's subject token may come from there
-			return metadata.SendWithin(req, cloud.Limits{Connect: metadataConnect})
+			return metadata.Send(req)
 		}
 		return api.Send(req)
 	}

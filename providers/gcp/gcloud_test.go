@@ -3,6 +3,7 @@ package gcp_test
 import (
 	"cmp"
 	"fmt"
+	"path/filepath"
 	"testing"
 
 	"github.com/ctxchain/ctxchain/internal/test/cloudtest"
@@ -55,4 +56,24 @@ func TestGcloudBesideTheDefaultFile(t *testing.T) {
 			rig.Equal(t, "it concerns only some hosts", rig.Error(t, err, tt.reason, tt.text).ScopeSpecific, false)
 		})
 	}
+}
+
+func TestFileInCloudSDKConfigComesAfterWhatGooglesLibraryFinds(t *testing.T) {
+	const name = "application_default_credentials.json"
+	n := rig.Network(t)
+	google := n.Google()
+	n.Setenv(hostVariable, "")
+	n.Setenv("CLOUDSDK_CONFIG", filepath.Dir(n.WriteFile("sdk/"+name, google.UserFile("moved@example.test"))))
+	wantPrincipal(t, google, fetchWith(t, n, cloudtest.Fault{}), "moved@example.test")
+
+	n.WriteFile(".config/gcloud/"+name, []byte("{"))
+	wantPrincipal(t, google, fetchWith(t, n, cloudtest.Fault{}), "moved@example.test")
+
+	n.WriteFile(".config/gcloud/"+name, google.UserFile("usual@example.test"))
+	wantPrincipal(t, google, fetchWith(t, n, cloudtest.Fault{}), "usual@example.test")
+
+	n = rig.Network(t)
+	google = n.GKE()
+	n.Setenv("CLOUDSDK_CONFIG", filepath.Dir(n.WriteFile("sdk/"+name, google.UserFile("moved@example.test"))))
+	wantPrincipal(t, google, fetchWith(t, n, cloudtest.Fault{}), google.ServiceAccount)
 }

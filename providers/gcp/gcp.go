@@ -6,10 +6,11 @@
 //  2. the file in Options.CredentialsFile or $GOOGLE_APPLICATION_CREDENTIALS;
 //  3. the default credentials file, from "gcloud auth application-default login";
 //  4. the metadata server, at $GCE_METADATA_HOST if that is set;
-//  5. gcloud's own login, if gcloud is on PATH.
+//  5. the default credentials file in $CLOUDSDK_CONFIG;
+//  6. gcloud's own login, if gcloud is on PATH.
 //
-// If that identity fails, the next is not tried, with one exception: gcloud is
-// asked when the default credentials file is broken or its login has lapsed.
+// If that identity fails, the next is not tried, with one exception: the last two are
+// asked when a default credentials file is broken or its login has lapsed.
 //
 // These registries have public images, so a lookup does not wait for a slow identity
 // unless the registry wants a login.
@@ -83,10 +84,25 @@ func (p *provider) Fetch(ctx context.Context, req keychain.Request) (keychain.Re
 	if path := cmp.Or(p.opts.CredentialsFile, os.Getenv("GOOGLE_APPLICATION_CREDENTIALS")); path != "" {
 		return cloud.Result(p.fromFile(ctx, path, host))
 	}
-	if path := defaultFile(); path != "" {
-		return p.fromDefaultFile(ctx, path, host)
+
+	// gcloud writes the default file under CLOUDSDK_CONFIG if that is set. Google's Go
+	// libraries do not look there, so it must not take the place of an identity that they find.
+	usual, moved := defaultFile(), defaultFileIn(os.Getenv("CLOUDSDK_CONFIG"))
+	gcloud := func() (keychain.Result, error) {
+		credential, err := fromGcloud(ctx)
+		if err != nil {
+			return keychain.Result{}, err
+		}
+		return cloud.Result(credential, nil)
 	}
-	return cloud.Result(p.fromMachine(ctx))
+	fallback := gcloud
+	if moved != "" && moved != usual {
+		fallback = func() (keychain.Result, error) { return p.fromDefaultFile(ctx, moved, host, gcloud) }
+	}
+	if usual != "" {
+		return p.fromDefaultFile(ctx, usual, host, fallback)
+	}
+	return p.fromMachine(ctx, fallback)
 }
 
 // fromFunction gets the token from Options.Token.
@@ -105,44 +121,45 @@ func (p *provider) fromFunction(ctx context.Context) (keychain.Credential, error
 	return login(source, token, expires), nil
 }
 
-// fromDefaultFile uses the default credentials file or, if that no longer works,
-// gcloud. The two logins are separate, and people tend to renew only gcloud's.
+// fromDefaultFile uses a default credentials file or, if that no longer works, the
+// fallback. The logins are separate, and people tend to renew only gcloud's.
 // A temporary failure does not count, so that an outage changes nobody's identity.
-func (p *provider) fromDefaultFile(ctx context.Context, path, host string) (keychain.Result, error) {
+func (p *provider) fromDefaultFile(ctx context.Context, path, host string, fallback func() (keychain.Result, error)) (keychain.Result, error) {
 	credential, err := p.fromFile(ctx, path, host)
 	if reason := keychain.ReasonOf(err); reason != keychain.ProviderDenied && reason != keychain.InvalidConfig {
 		return cloud.Result(credential, err)
 	}
-	result, gcloudErr := cloud.Result(fromGcloud(ctx))
+	result, fallbackErr := fallback()
 	switch {
-	case gcloudErr == nil:
-		result.Notes = []string{path + " no longer works"}
+	case fallbackErr == nil:
+		result.Notes = append(result.Notes, path+" no longer works")
 		return result, nil
-	case keychain.Transient(gcloudErr):
-		return keychain.Result{}, gcloudErr
+	case keychain.Transient(fallbackErr):
+		return keychain.Result{}, fallbackErr
 	}
 	return keychain.Result{}, err
 }
 
-// fromMachine uses the metadata server or, where that has no identity, gcloud.
-// gcloud is also asked if the server fails and nothing says that it is Google's:
+// fromMachine uses the metadata server or, where that has no identity, the fallback.
+// That is also used if the server fails and nothing says that it is Google's:
 // some VPNs and container runtimes accept connections to any address.
-func (p *provider) fromMachine(ctx context.Context) (keychain.Credential, error) {
+func (p *provider) fromMachine(ctx context.Context, fallback func() (keychain.Result, error)) (keychain.Result, error) {
 	credential, err := p.metadata.token(ctx)
 	absent, isAbsent := errs.AsType[*cloud.Absent](err)
 	if err == nil || (!isAbsent && p.metadata.expected()) {
-		return credential, err
+		return cloud.Result(credential, err)
 	}
-	credential, gcloudErr := fromGcloud(ctx)
+	result, fallbackErr := fallback()
 	switch {
-	case gcloudErr == nil:
-		return credential, nil
-	case !isAbsent, errors.Is(gcloudErr, errNoGcloud):
-		return keychain.Credential{}, err
-	case errors.Is(gcloudErr, errLoggedOut):
-		return keychain.Credential{}, &cloud.Absent{Note: absent.Note + "; " + errLoggedOut.Error(), Slow: true}
+	case fallbackErr == nil:
+		return result, nil
+	case !isAbsent, errors.Is(fallbackErr, errNoGcloud):
+	case errors.Is(fallbackErr, errLoggedOut):
+		err = &cloud.Absent{Note: absent.Note + "; " + errLoggedOut.Error(), Slow: true}
+	default:
+		err = fallbackErr
 	}
-	return keychain.Credential{}, gcloudErr
+	return cloud.Result(keychain.Credential{}, err)
 }
 
 func login(source, token string, expires time.Time) keychain.Credential {

@@ -59,7 +59,8 @@ func (m *metadataServer) onGoogleHardware() bool {
 
 // get reads one value. A server that is expected gets the library's retries, and so
 // does one on Google's hardware, since GKE's may refuse a pod for its first seconds.
-// Otherwise the request is also the probe, and is not repeated if it gets no response.
+// Otherwise the request is also the probe, and is not repeated if nothing accepts the
+// connection, or if no response comes in time.
 func (m *metadataServer) get(ctx context.Context, client *cloud.Client, path string, check func(value string) error) (string, *cloud.Failed) {
 	send := func(req *http.Request) (a cloud.Answer) {
 		switch {
@@ -69,7 +70,7 @@ func (m *metadataServer) get(ctx context.Context, client *cloud.Client, path str
 			a = sendOverlapping(client, req)
 		default:
 			a = client.SendWithin(req, cloud.ProbeLimits())
-			a.Final = a.Final || a.Fault != nil
+			a.Final = a.Final || a.Unreachable() || a.Silent()
 		}
 		if a.Header.Get("Metadata-Flavor") == "Google" || isUnbound(a) {
 			m.seen.Store(true)

@@ -4,11 +4,13 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"sync/atomic"
 	"testing"
 	"time"
 
 	"cloud.google.com/go/compute/metadata"
 
+	"github.com/ctxchain/ctxchain/internal/netfault"
 	"github.com/ctxchain/ctxchain/internal/test/cloudtest"
 	"github.com/ctxchain/ctxchain/internal/test/rig"
 	"github.com/ctxchain/ctxchain/keychain"
@@ -45,8 +47,8 @@ func TestPassingFaultsAreRetried(t *testing.T) {
 		"503":                     {cloudtest.Fault{Status: 503, Times: 5}, true},
 		"429":                     {cloudtest.Fault{Status: 429, Times: 5}, true},
 		"a slow answer":           {cloudtest.Fault{Delay: 4500 * time.Millisecond}, true},
-		"a reset":                 {cloudtest.Fault{Err: cloudtest.ErrReset, Times: 5}, false},
-		"a cut answer":            {cloudtest.Fault{Err: io.ErrUnexpectedEOF, Times: 5}, false},
+		"a reset":                 {cloudtest.Fault{Err: cloudtest.ErrReset, Times: 5}, true},
+		"a cut answer":            {cloudtest.Fault{Err: io.ErrUnexpectedEOF, Times: 5}, true},
 		"a refused connection":    {cloudtest.Fault{Err: cloudtest.ErrRefused, Times: 5}, false},
 		"a connection is dropped": {cloudtest.Fault{Drop: true, Times: 5}, false},
 		"no answer":               {cloudtest.Fault{Delay: cloudtest.Forever, Times: 5}, false},
@@ -164,4 +166,27 @@ func TestNamedServerThatHangsIsReportedAfterOneTry(t *testing.T) {
 	rig.Error(t, o.Err, keychain.ProviderTimeout, "metadata server")
 	rig.Equal(t, "the time", o.Took, 5*time.Second)
 	rig.Equal(t, "requests", o.Matched, 6)
+}
+
+func TestSlowFirstTryOutlastsALaterOneThatFails(t *testing.T) {
+	n := rig.Network(t)
+	google := n.GKE()
+	o := cloudtest.Fetch(t, n, cloudtest.Fault{Delay: 4 * time.Second}, func(slow http.RoundTripper) keychain.Provider {
+		var tries atomic.Int32
+		return through(netfault.RoundTripFunc(func(req *http.Request) (*http.Response, error) {
+			if tries.Add(1) > 1 {
+				return nil, cloudtest.ErrReset
+			}
+			return slow.RoundTrip(req)
+		}))
+	}, rig.Request(repo))
+	wantPrincipal(t, google, o, google.ServiceAccount)
+}
+
+func TestSubjectTokenFromAMetadataAddressHasTheWholeTimeout(t *testing.T) {
+	n := rig.Network(t)
+	n.Setenv(adcName, n.WriteFile("external.json", []byte(`{"type": "external_account", "audience": "pool",
+		"subject_token_type": "urn:ietf:params:oauth:token-type:jwt", "credential_source": {"url": "http://169.254.169.254/subject"}}`)))
+	o := fetchWith(t, n, cloudtest.Fault{Drop: true})
+	rig.Equal(t, "the simulated time", o.Took, cloudtest.Timeout)
 }
