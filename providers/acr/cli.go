@@ -50,7 +50,7 @@ func installedTools(selected selection, home authority) (sources []source) {
 	}
 	if selected.azd {
 		add(tool{
-			name: "azd", login: "azd auth login", byHand: "azd auth token", cloud: home.orPublic().cloud,
+			name: "azd", login: "azd auth login", byHand: "azd auth token", cloud: cmp.Or(home.cloud, azdCloud(), home.orPublic().cloud),
 			args: func(res resource) []string {
 				return []string{"auth", "token", "-o", "json", "--no-prompt", "--scope", tokenRequest(res).Scopes[0]}
 			},
@@ -108,5 +108,16 @@ func azCloud() string {
 		}
 	}
 	c, _ := cloudhost.AzureCloudNamed(name)
+	return c.Name
+}
+
+// azdCloud returns the cloud that "azd config set cloud.name" has chosen, or "". See
+// https://learn.microsoft.com/azure/developer/azure-developer-cli/sovereign-clouds.
+func azdCloud() string {
+	home, _ := os.UserHomeDir() // without one, no file is found
+	data, _ := textfile.Read(filepath.Join(cmp.Or(os.Getenv("AZD_CONFIG_DIR"), filepath.Join(home, ".azd")), "config.json"))
+	var config struct{ Cloud struct{ Name string } }
+	_ = textfile.JSON(data, &config) // azd itself reports a damaged file
+	c, _ := cloudhost.AzureCloudNamed(config.Cloud.Name)
 	return c.Name
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/google/go-containerregistry/pkg/authn"
 
 	"github.com/ctxchain/ctxchain/internal/cloudhost"
+	"github.com/ctxchain/ctxchain/internal/netfault"
 	"github.com/ctxchain/ctxchain/keychain"
 	"github.com/ctxchain/ctxchain/providers/internal/cloud"
 )
@@ -57,7 +58,7 @@ func exchange(ctx context.Context, transport http.RoundTripper, host string, tok
 	send := func(req *http.Request) cloud.Answer {
 		a := registry.Send(req)
 		// The SDK would retry any fault for seconds, even a mistyped registry's name.
-		a.Final = a.Fault != nil && !a.Fault.Passing
+		a.Final = a.Fault != nil && !a.Fault.Passing && a.Fault.Kind != netfault.Unreachable
 		return a
 	}
 	refreshToken, failed := cloud.Call(ctx, send, func(ctx context.Context, client *http.Client) (string, error) {

@@ -123,13 +123,14 @@ func (m managedIdentity) fromServiceFabric(ctx context.Context, res resource) (e
 func (m managedIdentity) fromIMDS(ctx context.Context, client *cloud.Client, res resource) (entraToken, *miss) {
 	known := func() bool { return m.required || m.seenIMDS.Load() }
 	limits, cloudName := m.probeLimits(), m.home.cloud
+	var probe cloud.Answer
 	if !known() {
-		probe := m.askCloudName(ctx, client, limits)
+		probe = m.askCloudName(ctx, client, limits)
 		if probe.Unreachable() || probe.Silent() {
 			return entraToken{}, m.explainProbe(client, &cloud.Failed{Answer: probe})
 		}
 		cloudName = cmp.Or(cloudName, cloudNamed(probe))
-		if probe.Overloaded() {
+		if probe.Status != 0 { // there is a server, so the SDK's time applies
 			limits = cloud.Limits{}
 		}
 	}
@@ -142,7 +143,8 @@ func (m managedIdentity) fromIMDS(ctx context.Context, client *cloud.Client, res
 		}
 		a := client.SendWithin(req, limits)
 		m.noteAnswer(a)
-		a.Final = a.Final || (!known() && !a.OK() && !a.Overloaded())
+		mayPass := a.Overloaded() || (a.Fault != nil && probe.Status != 0)
+		a.Final = a.Final || (!known() && !a.OK() && !mayPass)
 		return a
 	}
 	token, failed := cloud.Call(ctx, send, func(ctx context.Context, httpClient *http.Client) (entraToken, error) {
@@ -155,7 +157,7 @@ func (m managedIdentity) fromIMDS(ctx context.Context, client *cloud.Client, res
 		return entraToken{}, m.explain(client, failed, "Azure's IMDS")
 	}
 	m.seenIMDS.Store(true)
-	if token.cloud = cloudName; cloudName == "" {
+	if token.cloud = cloudName; cloudName == "" && probe.Status != http.StatusTooManyRequests {
 		token.cloud = cloudNamed(m.askCloudName(ctx, client, cloud.Limits{Total: sdkProbeTime}))
 	}
 	return token, nil

@@ -4,6 +4,7 @@ import (
 	"crypto/rand"
 	"fmt"
 	"net/http"
+	"strings"
 	"testing"
 	"time"
 
@@ -11,6 +12,7 @@ import (
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore/policy"
 	"github.com/Azure/azure-sdk-for-go/sdk/azidentity"
 
+	"github.com/ctxchain/ctxchain/internal/netfault"
 	"github.com/ctxchain/ctxchain/internal/test/cloudtest"
 	"github.com/ctxchain/ctxchain/internal/test/rig"
 	"github.com/ctxchain/ctxchain/keychain"
@@ -65,7 +67,7 @@ func TestPassingFaultsAreRetried(t *testing.T) {
 			[]cloudtest.Fault{{Err: cloudtest.ErrReset, Times: 1}, {Delay: 3 * time.Second}}},
 		"App Service":  {onAppService, "/msi/token", entraStatuses, []cloudtest.Fault{{Delay: 25 * time.Second}}},
 		"Entra ID":     {withWorkloadIdentity, entraHost, entraStatuses, []cloudtest.Fault{{Err: cloudtest.ErrReset, Times: 3}, {Err: cloudtest.ErrRefused, Times: 3}}},
-		"the exchange": {withWorkloadIdentity, "/oauth2/exchange", entraStatuses, []cloudtest.Fault{{Err: cloudtest.ErrReset, Times: 3}}},
+		"the exchange": {withWorkloadIdentity, "/oauth2/exchange", entraStatuses, []cloudtest.Fault{{Err: cloudtest.ErrReset, Times: 3}, {Err: cloudtest.ErrRefused, Times: 3}}},
 	} {
 		for _, status := range tt.statuses {
 			tt.other = append(tt.other, cloudtest.Fault{Status: status, Times: 3})
@@ -179,5 +181,29 @@ func TestBrokenIdentityIsOneRow(t *testing.T) {
 				chain.Want(0, "Degraded Ready")
 			})
 		})
+	}
+}
+
+func TestThrottledProbeIsNotRepeated(t *testing.T) {
+	p := withManagedIdentity(t)
+	p.push(host)
+	o := p.fetchWith(t, cloudtest.Fault{Match: "/metadata/instance/", Status: 429})
+	p.wantPrincipal(t, o, "node")
+	rig.Equal(t, "requests for the cloud's name", o.Matched, 1)
+}
+
+func TestServerThatAnswersTheProbeGetsTheSDKsTimeAndRetries(t *testing.T) {
+	for _, fault := range []cloudtest.Fault{{Err: cloudtest.ErrReset, Times: 2}, {Delay: 7 * time.Second}} {
+		p := withManagedIdentity(t)
+		p.push(host)
+		fault.Match = imdsToken
+		p.wantPrincipal(t, cloudtest.Fetch(t, p.Network, fault, func(next http.RoundTripper) keychain.Provider {
+			return through(netfault.RoundTripFunc(func(req *http.Request) (*http.Response, error) {
+				if strings.HasPrefix(req.URL.Path, "/metadata/instance/") { // a proxy that passes on only requests for tokens
+					return &http.Response{StatusCode: http.StatusForbidden, Body: http.NoBody}, nil
+				}
+				return next.RoundTrip(req)
+			}))
+		}, rig.Request(repo)), "node")
 	}
 }

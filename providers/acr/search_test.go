@@ -160,3 +160,17 @@ func TestPasswordFlowIsRefusedByName(t *testing.T) {
 	p.Setenv("AZURE_PASSWORD", secret)
 	rig.Error(t, p.fetch(t, rig.Request(repo)).Err, keychain.InvalidConfig, "AZURE_USERNAME", "deprecated")
 }
+
+func TestAzdIsOfTheCloudInItsConfiguration(t *testing.T) {
+	const government = "team.azurecr.us"
+	p := &pod{Network: rig.Network(t)}
+	p.Azure = p.AKS(keychaintest.AKSOptions{Cloud: "AzureUSGovernmentCloud", NoIdentity: true})
+	p.Setenv("AZURE_AUTHORITY_HOST", "")
+	p.Setenv("AZD_CONFIG_DIR", "")
+	p.push(government)
+	p.logIn(t, "azd", registryResource)
+	rig.Error(t, p.fetch(t, rig.Request(government+"/app")).Err, keychain.PartitionMismatch, "azd's account")
+
+	p.WriteFile(".azd/config.json", []byte(`{"cloud": {"name": "AzureUSGovernment"}}`))
+	p.wantPrincipal(t, p.fetch(t, rig.Request(government+"/app")), "azd")
+}
