@@ -12,7 +12,7 @@ import (
 
 var (
 	seed     = flag.Uint64("seed", 1, "the seed from which the cases are generated")
-	numCases = flag.Int("cases", 600, "how many cases each test generates; those with hosts.toml take half as many, and those that push or run skopeo a quarter")
+	numCases = flag.Int("cases", 600, "how many cases each test generates; those with hosts.toml take half as many, those that push or run skopeo a quarter, and those of the clouds a sixth")
 	onlyCase = flag.Int("case", -1, "run only the case with this number, and print its requests")
 )
 

@@ -4,6 +4,7 @@ import (
 	"context"
 	"net/http"
 	"net/url"
+	"os"
 	"strings"
 	"testing"
 	"time"
@@ -19,6 +20,11 @@ import (
 	"github.com/ctxchain/ctxchain/providers/acr"
 )
 
+const (
+	imdsProbe = gencloud.Metadata + "/other"
+	imdsToken = gencloud.Metadata + "/token"
+)
+
 func TestCloudAzure(t *testing.T) {
 	cloudComparison{
 		generate: gencloud.Azure,
@@ -28,6 +34,20 @@ func TestCloudAzure(t *testing.T) {
 		vendorClock: 57 * time.Minute,
 		provider: func(transport http.RoundTripper) keychain.Provider {
 			return acr.New(acr.Options{Transport: transport, MetadataTransport: transport})
+		},
+		differences: []difference{
+			{"a quick probe where nothing says that there is an IMDS", func(c cloudCase) bool {
+				last := c.ours.wire.LastMetadataFault()
+				tooSlow := last.Kind == gencloud.SlowConnect && last.Delay > 750*time.Millisecond
+				return os.Getenv("AZURE_CLIENT_ID") == "" && tooSlow && c.ours.calls(imdsToken) == 0
+			}},
+			{"a 404 without the marks of IMDS is another cloud's", func(c cloudCase) bool {
+				return !c.ours.wire.HeardMetadata() && c.ours.wire.LastMetadataFault().Status() == http.StatusNotFound
+			}},
+			{"IMDS is still asked after a fault that makes the SDK go on to az or azd", func(c cloudCase) bool {
+				gaveUpAtProbe := c.vendor.calls(imdsProbe) > 0 && c.vendor.calls(imdsToken) == 0
+				return gaveUpAtProbe && c.ours.calls(imdsToken) > 0 && (c.ours.sameIdentity(c.healthy) || c.ours.says("Azure's IMDS") || c.ours.took >= fetchTimeout)
+			}},
 		},
 	}.check(t)
 }

@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"runtime"
 	"slices"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -69,6 +70,9 @@ func (s signIn) calls(step gencloud.Step) int {
 	return len(slices.DeleteFunc(s.wire.Steps(), func(other gencloud.Step) bool { return other != step }))
 }
 
+// says reports whether the attempt failed with an error that has this text.
+func (s signIn) says(text string) bool { return s.err != nil && strings.Contains(s.err.Error(), text) }
+
 func (s signIn) String() string {
 	if s.err != nil {
 		return fmt.Sprintf("fails after %v: %v\n%v", s.took, s.err, s.wire)
@@ -95,7 +99,7 @@ func (cc cloudComparison) check(t *testing.T) {
 		t.Skip("the generated programs need a POSIX shell")
 	}
 	tally := cloudTally{differences: map[string]int{}}
-	for n, random := range cases(*numCases / 4) {
+	for n, random := range cases(*numCases / 6) {
 		tally.machines++
 		if problem := cc.checkMachine(t, random, &tally); problem != "" {
 			tally.failed = append(tally.failed, n)

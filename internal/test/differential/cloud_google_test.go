@@ -3,6 +3,8 @@ package differential
 import (
 	"context"
 	"net/http"
+	"os"
+	"slices"
 	"testing"
 	"time"
 
@@ -25,6 +27,17 @@ func TestCloudGoogle(t *testing.T) {
 		vendorLimits: gencloud.Limits{Connect: 2 * time.Second},
 		provider: func(transport http.RoundTripper) keychain.Provider {
 			return gcp.New(gcp.Options{Transport: transport, MetadataTransport: transport})
+		},
+		differences: []difference{
+			{"a quick probe where nothing says that there is a metadata server", func(c cloudCase) bool {
+				last := c.ours.wire.LastMetadataFault()
+				noConnection := last.Kind == gencloud.Refused || (last.Kind == gencloud.SlowConnect && last.Delay > 750*time.Millisecond)
+				return os.Getenv("GCE_METADATA_HOST") == "" && !c.ours.wire.HeardMetadata() && noConnection
+			}},
+			{"a server that has never answered has five seconds", func(c cloudCase) bool {
+				hangs := slices.ContainsFunc(c.faults, func(f gencloud.Fault) bool { return f.Kind == gencloud.SlowAnswer && f.Delay > 5*time.Second })
+				return hangs && !c.ours.wire.HeardMetadata() && c.ours.wire.LastMetadataFault().Delay > 0
+			}},
 		},
 	}.check(t)
 }

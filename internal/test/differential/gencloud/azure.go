@@ -44,11 +44,12 @@ func Azure(random *rand.Rand) *Machine {
 	m.Registry, m.Principal = m.fake.Registry(m.Host), m.fake.Principal
 
 	hasApplication := m.chance(45)
-	if hasApplication {
+	switch {
+	case hasApplication:
 		m.application()
-	} else if m.chance(25) {
+	case m.chance(25):
 		m.export("AZURE_CLIENT_ID", pick(m.Machine, "machine", "machine", "second"))
-	} else if m.chance(10) {
+	case m.chance(10):
 		m.export("AZURE_TENANT_ID", m.fake.TenantID)
 	}
 	if m.chance(15) || (hasApplication && m.cloud != azurePublic) {
@@ -118,6 +119,7 @@ func (m *azureMachine) hosting() {
 
 // programs may install az and azd.
 func (m *azureMachine) programs() {
+	m.Setenv("AZD_CONFIG_DIR", "")
 	expires := time.Now().Add(time.Hour)
 	install := func(name, command string, output object) {
 		// The token is printed only for the right command and resource.
@@ -163,7 +165,9 @@ func azureStep(req *http.Request) Step {
 	case strings.HasSuffix(path, "/openid-configuration"):
 		return "entra/configuration"
 	}
-	return "entra/instance"
+	// The SDK goes on without an answer to this request, and ctxchain does not make it.
+	// As a step of "entra" it would use up faults on one side only.
+	return "discovery"
 }
 
 func azureRefusals(step Step) []response {

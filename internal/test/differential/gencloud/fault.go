@@ -54,6 +54,9 @@ type response struct {
 	retryAfter, body string
 }
 
+// Status returns the status of the response, or 0 for a fault of another kind.
+func (f Fault) Status() int { return f.response.status }
+
 func (f Fault) String() string {
 	text := fmt.Sprintf("%s: %s", f.Step, f.Kind)
 	if f.Kind == Status {
@@ -86,7 +89,7 @@ func (m *Machine) Faults(steps []Step) []Fault {
 				f.response = response{status: pick(m, 400, 401, 403, 404, 405, 408, 410, 429, 500, 500, 502, 503, 503, 504), body: pick(m, "", "upstream error")}
 			}
 		case SlowConnect, SlowAnswer:
-			f.Delay = pick[time.Duration](m, 200, 400, 900, 1800, 3300, 4700, 7000, 12_000, 3_600_000) * time.Millisecond
+			f.Delay = time.Duration(pick(m, 200, 400, 900, 1800, 3300, 4700, 7000, 12_000, 3_600_000)) * time.Millisecond
 		default:
 		}
 		faults[i] = f

@@ -37,6 +37,9 @@ type Wire struct {
 	steps   []Step
 	roles   []string
 	log     []string
+	// What became of the requests to the metadata server.
+	heard     bool
+	lastFault Fault
 }
 
 // Wire returns a new wire. The limits are for requests to the metadata server.
@@ -61,6 +64,22 @@ func (w *Wire) Roles() []string {
 	return slices.Compact(slices.Clone(w.roles))
 }
 
+// HeardMetadata reports whether a whole response has come from the metadata server
+// itself, and not from a proxy before it.
+func (w *Wire) HeardMetadata() bool {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.heard
+}
+
+// LastMetadataFault returns the fault that the last request to the metadata server
+// met. It is zero if that request met none.
+func (w *Wire) LastMetadataFault() Fault {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.lastFault
+}
+
 // String lists the requests so far.
 func (w *Wire) String() string {
 	w.mu.Lock()
@@ -83,19 +102,23 @@ func (w *Wire) RoundTrip(req *http.Request) (*http.Response, error) {
 		}
 	}
 	step, sent := w.machine.step(req), time.Since(w.began)
-	resp, err := w.send(req, step, w.record(req, step, body))
+	fault := w.record(req, step, body)
+	resp, err := w.send(req, step, fault)
 	result := fmt.Sprint(err)
 	if err == nil {
 		result = resp.Status
 	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
+	if step.Service() == Metadata && err == nil && !fault.proxied && fault.Kind != CutShort {
+		w.heard = true
+	}
 	w.log = append(w.log, fmt.Sprintf("\t%6.2fs %s: %s %s%s: %s", sent.Seconds(), step, req.Method, req.URL.Host, req.URL.Path, result))
 	return resp, err
 }
 
 // record notes a request, and returns the fault that it meets, if any.
-func (w *Wire) record(req *http.Request, step Step, body []byte) Fault {
+func (w *Wire) record(req *http.Request, step Step, body []byte) (met Fault) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.steps = append(w.steps, step)
@@ -109,10 +132,14 @@ func (w *Wire) record(req *http.Request, step Step, body []byte) Fault {
 			continue
 		}
 		if w.matched[i]++; f.Times == 0 || w.matched[i] <= f.Times {
-			return f
+			met = f
+			break
 		}
 	}
-	return Fault{}
+	if step.Service() == Metadata {
+		w.lastFault = met
+	}
+	return met
 }
 
 func (w *Wire) send(req *http.Request, step Step, f Fault) (*http.Response, error) {
