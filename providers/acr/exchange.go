@@ -1,6 +1,7 @@
 package acr
 
 import (
+	"cmp"
 	"context"
 	"encoding/base64"
 	"encoding/json"
@@ -89,20 +90,28 @@ func postForm(ctx context.Context, client *http.Client, target string, form url.
 	if err := req.SetBody(streaming.NopCloser(strings.NewReader(form.Encode())), "application/x-www-form-urlencoded"); err != nil {
 		return "", err
 	}
-	resp, err := runtime.NewPipeline("", "", runtime.PipelineOptions{}, &policy.ClientOptions{
-		Transport: client, Retry: retryOptions(ctx, entraLongestPause), Telemetry: policy.TelemetryOptions{Disabled: true},
-	}).Do(req)
-	if err != nil {
-		return "", err
-	}
-	defer resp.Body.Close()
 	var body struct {
 		RefreshToken string `json:"refresh_token"`
 	}
-	if resp.StatusCode >= http.StatusMultipleChoices || json.NewDecoder(resp.Body).Decode(&body) != nil || body.RefreshToken == "" {
-		return "", cloud.ErrNoToken
+	if err := sendWithRetries(client, req, &body); err != nil || body.RefreshToken == "" {
+		return "", cmp.Or(err, cloud.ErrNoToken)
 	}
 	return body.RefreshToken, nil
+}
+
+// sendWithRetries sends a request through the SDK's pipeline, and decodes the JSON of a successful response.
+func sendWithRetries[T any](client *http.Client, req *policy.Request, into *T) error {
+	resp, err := runtime.NewPipeline("", "", runtime.PipelineOptions{}, &policy.ClientOptions{
+		Transport: client, Retry: retryOptions(req.Raw().Context(), entraLongestPause), Telemetry: policy.TelemetryOptions{Disabled: true},
+	}).Do(req)
+	if err != nil {
+		return err
+	}
+	defer resp.Body.Close()
+	if resp.StatusCode >= http.StatusMultipleChoices || json.NewDecoder(resp.Body).Decode(into) != nil {
+		return cloud.ErrNoToken
+	}
+	return nil
 }
 
 // expiry returns the "exp" claim of a refresh token. The exchange's response has no other.

@@ -49,5 +49,5 @@ func TestServiceFabric(t *testing.T) {
 
 	p.Setenv("IDENTITY_HEADER", secret)
 	p.Setenv("IDENTITY_SERVER_THUMBPRINT", strings.Repeat("0", 40))
-	rig.Equal(t, "credentials from a server with another certificate", len(fetch(300*time.Millisecond).Credentials), 0)
+	rig.Error(t, fetch(time.Second).Err, keychain.ProviderUnavailable, "not the one in IDENTITY_SERVER_THUMBPRINT")
 }

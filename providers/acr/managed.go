@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"context"
 	"net/http"
-	"os"
 	"strings"
 	"time"
 
@@ -14,7 +13,6 @@ import (
 	"github.com/AzureAD/microsoft-authentication-library-for-go/apps/managedidentity"
 
 	"github.com/ctxchain/ctxchain/internal/cloudhost"
-	"github.com/ctxchain/ctxchain/internal/netfault"
 	"github.com/ctxchain/ctxchain/internal/scrub"
 	"github.com/ctxchain/ctxchain/keychain"
 	"github.com/ctxchain/ctxchain/providers/internal/cloud"
@@ -63,7 +61,7 @@ func (m managedIdentity) token(ctx context.Context, res resource) (entraToken, *
 	case managedidentity.DefaultToIMDS:
 		return m.fromIMDS(ctx, client, res)
 	case managedidentity.ServiceFabric:
-		return m.fromServiceFabric(ctx, res)
+		return m.fromServiceFabric(ctx, client, res)
 	default:
 		token, failed := cloud.Call(ctx, client.Send, func(ctx context.Context, httpClient *http.Client) (entraToken, error) {
 			return m.request(ctx, httpClient, res, entraLongestPause)
@@ -92,29 +90,6 @@ func (m managedIdentity) request(ctx context.Context, client *http.Client, res r
 	request.Claims = "{}"
 	token, err := credential.GetToken(ctx, request)
 	return entraToken{value: token.Token, expires: token.ExpiresOn, identity: m.name(), cloud: m.home.cloud}, err
-}
-
-// fromServiceFabric cannot use a cloud.Client: the SDK pins the endpoint's
-// certificate, and for that it needs an *http.Transport that it can copy.
-func (m managedIdentity) fromServiceFabric(ctx context.Context, res resource) (entraToken, *miss) {
-	transport := netfault.NewTransport()
-	transport.Proxy = nil
-	if m.opts.MetadataTransport != nil {
-		given, ok := m.opts.MetadataTransport.(*http.Transport)
-		if !ok {
-			return entraToken{}, &miss{failure: cloud.Invalid("on Service Fabric, acr.Options.MetadataTransport must be an *http.Transport", ""), unavailable: true}
-		}
-		transport = given.Clone()
-	}
-	transport.DisableKeepAlives = true // nothing could close the idle connections of the SDK's copy
-	token, err := m.request(ctx, &http.Client{Transport: transport}, res, entraLongestPause)
-	if err == nil {
-		return token, nil
-	}
-	missed := credentialMiss(ctx, "Service Fabric", m.name(), err)
-	missed.failure.Message = scrub.Text(missed.failure.Message, os.Getenv("IDENTITY_HEADER"))
-	missed.unavailable = m.selector != "" // Service Fabric takes no selector, and the SDK has sent nothing
-	return entraToken{}, missed
 }
 
 // fromIMDS gets a token from IMDS. Unless it is known that there is one, it probes
