@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"runtime"
 	"slices"
 	"strings"
 	"unicode"
@@ -141,7 +142,10 @@ func decode[T any](data []byte, into *T) error {
 
 func fromJSON(auths map[string]json.RawMessage) *File {
 	f := new(File)
-	for _, written := range slices.Sorted(maps.Keys(auths)) {
+	for i, written := range slices.Sorted(maps.Keys(auths)) {
+		if i%128 == 127 { // the scheduler alone would let a huge file hold up other lookups for 10 ms at a time
+			runtime.Gosched()
+		}
 		config, err := parseEntry(auths[written])
 		f.add(written, config, err)
 	}

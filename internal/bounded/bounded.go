@@ -28,8 +28,8 @@ type Charge struct {
 // it evicts by the second-chance algorithm: the oldest entry goes, unless it has
 // been read since it was last considered, in which case it moves to the back of the
 // queue. An owner that has more than its share loses its entries first, and an
-// entry that is larger than a share is not kept. If every entry is pinned, the
-// Map grows past its limits.
+// entry that is larger than a share is kept only if there is room. If every
+// entry is pinned, the Map grows past its limits.
 //
 // The zero value is ready to use. Set the exported fields before first use; after
 // that a Map is safe for concurrent use.
@@ -199,7 +199,7 @@ func (m *Map[K, V]) makeRoomFor(added *entry[K, V]) (evicted []V) {
 		m.unlink(e)
 		evicted = append(evicted, e.value)
 	}
-	if added.bytes > MaxBytes/shares {
+	if added.bytes > MaxBytes/shares && m.all.bytes > MaxBytes {
 		evict(added)
 		return evicted
 	}

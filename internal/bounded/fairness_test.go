@@ -28,11 +28,11 @@ func TestOneOwnerCannotPushOutAnother(t *testing.T) {
 	}
 }
 
-func TestEntryLargerThanAShareIsNotKept(t *testing.T) {
+func TestEntryLargerThanAShareEvictsNoOther(t *testing.T) {
 	var m bounded.Map[int, int]
-	m.Put(1, 1, bounded.Charge{Bytes: bounded.MaxBytes})
+	m.Put(3, 3, bounded.Charge{Bytes: bounded.MaxBytes / 2})
+	m.Put(1, 1, bounded.Charge{Bytes: bounded.MaxBytes/2 + 1})
 	m.Put(2, 2, bounded.Charge{})
-	m.Put(3, 3, bounded.Charge{})
 	m.Resize(2, bounded.MaxBytes)
 	if got := slices.Sorted(m.Values); !slices.Equal(got, []int{3}) {
 		t.Errorf("it holds %v, want only 3", got)

@@ -9,10 +9,13 @@ import (
 )
 
 const (
-	// share says how much of one core a namespace gets in the long run: a fifth.
-	share = 5
+	// Ordinary is the size up to which a secret or a token needs no pacing.
+	Ordinary = 64 << 10
+
+	// share says how much of one core a namespace gets in the long run: a sixteenth.
+	share = 16
 	// burst is how much work a namespace that has been quiet can do without a rest.
-	burst = 200 * time.Millisecond
+	burst = 100 * time.Millisecond
 )
 
 // A Pacer runs each namespace's costly work one piece at a time, with rests in

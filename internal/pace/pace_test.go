@@ -11,7 +11,7 @@ import (
 	"github.com/ctxchain/ctxchain/internal/pace"
 )
 
-func TestOneNamespaceGetsAFifthOfACore(t *testing.T) {
+func TestOneNamespaceGetsASixteenthOfACore(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var p pace.Pacer
 		took := func(ctx context.Context, namespace string) (time.Duration, error) {
@@ -25,7 +25,7 @@ func TestOneNamespaceGetsAFifthOfACore(t *testing.T) {
 			flood.Go(func() { _, _ = took(t.Context(), "greedy") })
 		}
 		time.Sleep(5 * time.Second)
-		for _, namespace := range []string{"quiet", "quiet", "", "", "", ""} {
+		for _, namespace := range []string{"quiet", "", "", "", ""} {
 			if d, err := took(t.Context(), namespace); d != 100*time.Millisecond || err != nil {
 				t.Errorf("the work of %q took %v, with the error %v", namespace, d, err)
 			}
@@ -36,7 +36,7 @@ func TestOneNamespaceGetsAFifthOfACore(t *testing.T) {
 			t.Errorf("a caller with one second returned after %v, with the error %v", d, err)
 		}
 		flood.Wait()
-		if d := time.Since(began); d < 48*time.Second || d > 50*time.Second {
+		if d := time.Since(began); d < 155*time.Second || d > 160*time.Second {
 			t.Errorf("ten seconds of work took %v", d)
 		}
 	})

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"runtime"
 	"strings"
+	"sync"
 	"testing"
 	"testing/synctest"
 
@@ -148,17 +149,34 @@ func TestMemoryOfASharedSecret(t *testing.T) {
 		runtime.ReadMemStats(&stats)
 		return int(stats.HeapAlloc)
 	}
-	c := new(rig.Cluster)
-	c.SetSecret("a/large", rig.Auths("r.test", "u:"+strings.Repeat("p", 700<<10)))
-	chain, before := newChain(t, c), heap()
-	for i := range 600 {
-		_, err := chain.For(keychain.Workload{Namespace: "a", ServiceAccount: fmt.Sprint("pod-", i), PullSecrets: []string{"large"}}).Resolve(rig.Repo(app))
-		rig.NoError(t, err)
+	var keys []string
+	for i := range 19_000 {
+		keys = append(keys, fmt.Sprint("registry-", i, ".test"), "user:password")
 	}
-	grown := heap() - before
-	t.Logf("600 workloads with one password of 700 KiB keep %d KiB", grown>>10)
-	if grown > 3<<20 {
-		t.Error("that is more than one parsed copy")
+	for name, tt := range map[string]struct {
+		pairs []string
+		limit int
+	}{"one password": {[]string{"r.test", "u:" + strings.Repeat("p", 700<<10)}, 5 << 20}, "many keys": {append(keys, "r.test", "u:p"), 12 << 20}} {
+		t.Run(name, func(t *testing.T) {
+			c := new(rig.Cluster)
+			c.SetSecret("a/large", rig.Auths(tt.pairs...))
+			chain, before := newChain(t, c), heap()
+			var pods sync.WaitGroup
+			for i := range 600 {
+				pods.Go(func() {
+					auth, err := chain.For(keychain.Workload{Namespace: "a", ServiceAccount: fmt.Sprint("pod-", i), PullSecrets: []string{"large"}}).Resolve(rig.Repo(app))
+					if fmt.Sprint(auth) != "pullsecrets secret a/large" {
+						t.Errorf("pod %d got %v, %v", i, auth, err)
+					}
+				})
+			}
+			pods.Wait()
+			grown := heap() - before
+			t.Logf("600 workloads keep %d KiB", grown>>10)
+			if grown > tt.limit {
+				t.Error("that is more than one parsed copy")
+			}
+		})
 	}
 }
 

@@ -1,7 +1,6 @@
 package pullsecrets
 
 import (
-	"cmp"
 	"context"
 	"crypto/sha256"
 	"weak"
@@ -35,16 +34,27 @@ func (p *parsedSecrets) get(ctx context.Context, namespace string, data []byte, 
 	if len(data) < smallSecret {
 		return parse(data)
 	}
-	// The pacer also keeps the workloads of one namespace from parsing the same secret at once.
-	waited := p.pacer.Do(ctx, namespace, func() {
-		key := content{sha256.Sum256(data), legacy}
-		shared, _ := p.files.Get(key)
-		if file = shared.Value(); file != nil {
+	key := content{sha256.Sum256(data), legacy}
+	if file = p.shared(key); file != nil {
+		return file, nil
+	}
+	parseOnce := func() {
+		if file = p.shared(key); file != nil { // another workload has parsed it while this one waited
 			return
 		}
 		if file, err = parse(data); err == nil {
 			p.files.Put(key, weak.Make(file), bounded.Charge{Owner: namespace})
 		}
-	})
-	return file, cmp.Or(waited, err)
+	}
+	if len(data) <= pace.Ordinary {
+		parseOnce()
+	} else if waited := p.pacer.Do(ctx, namespace, parseOnce); waited != nil {
+		return nil, waited
+	}
+	return file, err
+}
+
+func (p *parsedSecrets) shared(key content) *authfile.File {
+	file, _ := p.files.Get(key)
+	return file.Value()
 }

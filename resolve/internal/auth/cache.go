@@ -20,8 +20,6 @@ const (
 	tokenPatience = 3 * time.Second
 	// maxCachedMethod keeps a registry that a tenant runs from filling our memory.
 	maxCachedMethod = 4 << 10
-	// ordinaryTokenResponse is the size above which a tenant's token responses are paced.
-	ordinaryTokenResponse = 64 << 10
 )
 
 // A Cache is what a resolver remembers about authentication. Its tables are

@@ -15,6 +15,7 @@ import (
 
 	"github.com/google/go-containerregistry/pkg/authn"
 
+	"github.com/ctxchain/ctxchain/internal/pace"
 	"github.com/ctxchain/ctxchain/keychain"
 	"github.com/ctxchain/ctxchain/resolve/internal/verdict"
 )
@@ -149,7 +150,7 @@ func (t *Transport) exchange(onBehalfOf *http.Request, m *method, form tokenForm
 			value = ""
 		}
 	}
-	if len(body) <= ordinaryTokenResponse {
+	if len(body) <= pace.Ordinary {
 		decode()
 	} else if t.Registry.Cache.pacer.Do(req.Context(), t.Tenant, decode) != nil {
 		return nil, "", verdict.Interrupted(req.Context(), req)
