@@ -119,7 +119,10 @@ func (c *checker) topManifest(ctx context.Context) (m manifest, _ *keychain.Erro
 			return nil
 		}
 		lister.consider(with, f)
-		return sayWhatIsMissing(f, with.credential, with.endpoint.Repository, missing)
+		if f = sayWhatIsMissing(f, with.credential, with.endpoint.Repository, missing); f.Reason == keychain.NotFound && img.Pinned {
+			f.Err.Hint = "check the name; a manifest that has lost its tag may have been deleted, so pin the image anew"
+		}
+		return f
 	})
 	if img.Trace = result.trace; failure == nil {
 		img.Digest, img.MediaType, img.Host, c.report.Reads[0].Digest = m.digest, m.mediaType, result.host, m.digest

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"net/http"
+	"net/url"
 	"time"
 
 	"github.com/google/go-containerregistry/pkg/authn"
@@ -71,7 +72,11 @@ func (r *Resolver) roundTrip(req *http.Request) (*http.Response, error) {
 		}
 		return nil, failure
 	}
-	if resp.Request = withoutCredential(req, resp.Request); c.mirrorLimit != nil {
+	resp.Request = withoutCredential(req, resp.Request)
+	if c.kind == uploadResource {
+		keepScheme(resp, req.URL)
+	}
+	if c.mirrorLimit != nil {
 		resp.Body = &receivedBody{resp.Body, c.mirrorLimit}
 	}
 	if limit != nil {
@@ -109,6 +114,15 @@ func withoutCredential(callers, sent *http.Request) *http.Request {
 	shown.Header.Del("Authorization")
 	shown.URL, shown.Body, shown.GetBody = sent.URL, nil, nil
 	return shown
+}
+
+// keepScheme gives an upload's next URL at the registry the scheme that the caller
+// used. We ignore that scheme, but oras-go refuses a step from HTTPS to plain HTTP.
+func keepScheme(resp *http.Response, asked *url.URL) {
+	if next, err := resp.Location(); err == nil && next.Host == asked.Host && next.Scheme == "http" && asked.Scheme == "https" {
+		next.Scheme = asked.Scheme
+		resp.Header.Set("Location", next.String())
+	}
 }
 
 // A restartable error makes remote start a broken upload anew.

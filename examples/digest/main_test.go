@@ -5,6 +5,7 @@ package main
 import (
 	"bytes"
 	"encoding/json"
+	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -94,14 +95,17 @@ func TestOutput(t *testing.T) {
 func TestFlags(t *testing.T) {
 	m := newMachine(t)
 	_, stderr := m.run(1, "reg.example/app:v1")
-	m.want(stderr, "TLSFailure")
+	m.want(stderr, "TLSFailure", "with -ca-file")
+	_, stderr = m.run(0, "-ca-file", m.caFile, "-providers", "pullsecrets,dockerconfig", "reg.example/app:v1")
+	m.want(stderr, "digest: -providers pullsecrets has no effect")
 	_, stderr = m.run(1, "-ca-file", m.caFile, "-providers", "gcp,ecr", "reg.example/app:v1")
 	m.want(stderr, "Unauthorized")
 
 	plain := m.Registry("plain.example:5000", keychaintest.RegistryOptions{PlainHTTP: true})
 	plain.Allow(keychaintest.Everyone, "*", keychaintest.CanPull)
 	plain.Push("app:v1")
-	m.run(1, "plain.example:5000/app:v1")
+	_, stderr = m.run(1, "plain.example:5000/app:v1")
+	m.want(stderr, "pass -plain-http plain.example:5000")
 	m.run(0, "-plain-http", "plain.example:5000", "plain.example:5000/app:v1")
 	m.WriteFile(".docker/config.json", []byte("{"))
 	_, stderr = m.run(1, "-fail-fast", "-plain-http", "plain.example:5000", "plain.example:5000/app:v1")
@@ -120,6 +124,19 @@ func TestFlags(t *testing.T) {
 		_, stderr := m.run(2, args...)
 		m.want(stderr, want)
 	}
+}
+
+func TestTheFlagThatAHintNamesWorks(t *testing.T) {
+	m := newMachine(t)
+	storage := m.Registry("10.0.0.1", keychaintest.RegistryOptions{})
+	storage.Allow(keychaintest.Everyone, "*", keychaintest.CanPull)
+	storage.Push("app:v1")
+	m.Serve(http.RedirectHandler("https://10.0.0.1/v2/app/manifests/v1", http.StatusTemporaryRedirect), "front.example")
+	_, stderr := m.run(1, "-ca-file", m.caFile, "front.example/app:v1")
+	m.want(stderr, "Blocked", "pass -allow-private-redirect front.example")
+	m.run(0, "-ca-file", m.caFile, "-allow-private-redirect", "front.example", "front.example/app:v1")
+	stdout, _ := m.run(0, "-skip", "Node.example", "node.example/app:v1")
+	m.want(stdout, "node.example/app:v1")
 }
 
 func TestPlugin(t *testing.T) {

@@ -27,6 +27,7 @@ import (
 // An apiServer is the real one, with an administrator, and a controller that may do nothing yet.
 type apiServer struct {
 	admin, controller *kubernetes.Clientset
+	url, caFile       string
 }
 
 func startAPIServer(t *testing.T, n *keychaintest.Network) apiServer {
@@ -45,7 +46,7 @@ func startAPIServer(t *testing.T, n *keychaintest.Network) apiServer {
 		return kubernetes.NewForConfig(&rest.Config{Host: "https://" + api, BearerToken: user, QPS: -1, TLSClientConfig: rest.TLSClientConfig{CAFile: filepath.Join(certs, "apiserver.crt")}})
 	}
 	awaitHTTP(t, "http://"+api) // it listens only once its certificate is written
-	var s apiServer
+	s := apiServer{url: "https://" + api, caFile: filepath.Join(certs, "apiserver.crt")}
 	s.admin, err = as("admin")
 	rig.NoError(t, err)
 	s.controller, err = as("controller")
@@ -99,6 +100,7 @@ func TestOnKubernetes(t *testing.T) {
 	n := isolated(t)
 	api := startAPIServer(t, n)
 	t.Run("a ServiceAccount's pull secret", func(t *testing.T) { pullSecret(t, n, api) })
+	t.Run("doctor", func(t *testing.T) { doctor(t, n, api) })
 	t.Run("each ServiceAccount's own cloud identity", func(t *testing.T) { workloadIdentity(t, n, api) })
 }
 

@@ -23,6 +23,8 @@ const digestVariable = "E2E_DIGEST"
 var (
 	tools      = os.Getenv("CTXCHAIN_TOOLS")
 	digestPath = os.Getenv(digestVariable)
+	// buildEnvironment is the process's own, before any test has moved the home directory.
+	buildEnvironment = os.Environ()
 )
 
 func TestMain(m *testing.M) {
@@ -44,6 +46,17 @@ func TestMain(m *testing.M) {
 		panic(string(out))
 	}
 	m.Run()
+}
+
+// build returns the path of an example's program.
+func build(t *testing.T, example string) string {
+	program := filepath.Join(t.TempDir(), filepath.Base(example))
+	cmd := exec.CommandContext(t.Context(), "go", "build", "-C", "../../../examples/"+example, "-o", program)
+	cmd.Env = buildEnvironment
+	if out, err := cmd.CombinedOutput(); err != nil {
+		t.Fatalf("building %s: %v\n%s", example, err, out)
+	}
+	return program
 }
 
 // isolated is rig.Network, with the machine's programs still on PATH. No test here looks up a Google or Azure

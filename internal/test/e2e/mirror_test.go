@@ -44,6 +44,12 @@ func newCache(t *testing.T) *cache {
 	c.image, c.digest = c.upstream.address+"/team/app:v1", c.upstream.push(t, "team/app:v1")
 	saveInFile(t, n, c.address, passwords["reader"])
 
+	c.certFile, c.keyFile = serverCertificate(t, n)
+	return c
+}
+
+// serverCertificate writes a self-signed certificate for 127.0.0.1, and its key.
+func serverCertificate(t *testing.T, n *keychaintest.Network) (certFile, keyFile string) {
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 	rig.NoError(t, err)
 	template := &x509.Certificate{NotBefore: time.Now().Add(-time.Hour), NotAfter: time.Now().Add(time.Hour), IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)}}
@@ -52,9 +58,8 @@ func newCache(t *testing.T) *cache {
 	rig.NoError(t, err)
 	keyDER, err := x509.MarshalPKCS8PrivateKey(key)
 	rig.NoError(t, err)
-	c.certFile = n.WriteFile("cache.crt", pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certDER}))
-	c.keyFile = n.WriteFile("cache.key", pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: keyDER}))
-	return c
+	return n.WriteFile("server.crt", pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certDER})),
+		n.WriteFile("server.key", pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: keyDER}))
 }
 
 // start runs the cache until t ends. It lets in the clients whose certificates clientCA has signed.

@@ -94,6 +94,8 @@ func brokenRule(from, to string) string {
 		return "only tests import internal/test"
 	case within(from, "internal") && within(to, "keychain", "providers", "resolve"):
 		return "internal imports none of keychain, providers and resolve"
+	case within(to, "cli") && !within(from, "examples"):
+		return "only programs import cli"
 	case from == "keychain/keychaintest" && to == "providers/cluster": // plain types, and no provider
 		return ""
 	case within(from, "keychain") && within(to, "providers", "resolve"):

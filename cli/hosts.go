@@ -1,4 +1,4 @@
-package main
+package cli
 
 import (
 	"cmp"
@@ -8,13 +8,14 @@ import (
 	"github.com/ctxchain/ctxchain/resolve/hosts"
 )
 
-// hostFiles holds the flags that name a node's files of mirrors, rewrites and TLS settings.
-type hostFiles struct {
-	named  hosts.Options
-	system bool
+// hostFlags name a node's files of mirrors, rewrites and TLS settings, and the guards to lift.
+type hostFlags struct {
+	named                                     hosts.Options
+	system                                    bool
+	plainRealm, privateRealm, privateRedirect list
 }
 
-func (h *hostFiles) addFlags(f *flag.FlagSet) {
+func (h *hostFlags) add(f *flag.FlagSet) {
 	// Unlike a list, these take each value whole, since a path may hold a comma or a space.
 	appendTo := func(paths *[]string) func(string) error {
 		return func(path string) error {
@@ -28,19 +29,33 @@ func (h *hostFiles) addFlags(f *flag.FlagSet) {
 	f.StringVar(&h.named.DockerDaemon, "daemon-json", "", "Docker's daemon.json `file`")
 	f.Func("certs-dir", "a certs.d `directory` of Docker or Podman, which holds HOST/*.crt, *.cert and *.key (repeatable)", appendTo(&h.named.CertDirs))
 	f.BoolVar(&h.system, "system-hosts", false, "read the mirrors and TLS settings in this machine's usual places; a file that a flag names replaces the usual one, and a directory goes first")
+	f.Var(&h.plainRealm, "allow-plain-realm", "`registries` that may name a token service without TLS")
+	f.Var(&h.privateRealm, "allow-private-realm", "`registries` that may name a token service at a private address")
+	f.Var(&h.privateRedirect, "allow-private-redirect", "`registries` that may redirect to a private address")
 }
 
 // load reads the files that the flags ask for, and no others.
-func (h *hostFiles) load() (*hosts.Config, error) {
+func (h *hostFlags) load() (*hosts.Config, error) {
 	var usual hosts.Options
 	if h.system {
 		usual = hosts.SystemOptions()
 	}
-	return hosts.Load(hosts.Options{
+	config, err := hosts.Load(hosts.Options{
 		Containerd:     slices.Concat(h.named.Containerd, usual.Containerd),
 		RegistriesConf: cmp.Or(h.named.RegistriesConf, usual.RegistriesConf),
 		RegistriesYAML: cmp.Or(h.named.RegistriesYAML, usual.RegistriesYAML),
 		DockerDaemon:   cmp.Or(h.named.DockerDaemon, usual.DockerDaemon),
 		CertDirs:       slices.Concat(h.named.CertDirs, usual.CertDirs),
 	})
+	if err != nil {
+		return nil, err
+	}
+	var lifted []hosts.Registry
+	for _, name := range slices.Concat(h.plainRealm, h.privateRealm, h.privateRedirect) {
+		lifted = append(lifted, hosts.Registry{
+			Name: name, AllowPlainRealm: slices.Contains(h.plainRealm, name),
+			AllowPrivateRealm: slices.Contains(h.privateRealm, name), AllowPrivateRedirect: slices.Contains(h.privateRedirect, name),
+		})
+	}
+	return config.With(lifted...)
 }

@@ -1,0 +1,131 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/ctxchain/ctxchain/cli"
+	"github.com/ctxchain/ctxchain/keychain"
+	"github.com/ctxchain/ctxchain/providers/cluster"
+)
+
+// advise fills in the cause and the fix.
+func (s *subject) advise(ctx context.Context, d *diagnosis) {
+	if name := s.secretIn(d.Source); d.OK && s.pod != "" && name != "" && !slices.Contains(s.workload.PullSecrets, name) {
+		d.Notes = append(d.Notes, fmt.Sprintf("A pull works with secret %s, but the pod does not list it, so the kubelet will not use it. "+
+			"A pod gets its ServiceAccount's secrets only when it is created, and only if it lists none itself.", name))
+	}
+	if d.OK {
+		return
+	}
+	d.Cause = strings.TrimPrefix(d.Error.Provider+": ", ": ") + d.Error.Message
+	d.Fix = d.Error.Hint
+	inCluster := s.reader != nil
+	switch {
+	case len(d.NearTags) > 0:
+		d.Fix = "push that tag, or use one that exists: " + strings.Join(d.NearTags, ", ")
+	case inCluster && errors.Is(d.Error, cluster.ErrForbidden):
+		d.Cause, _, _ = strings.Cut(d.Cause, ": grant")
+		d.Fix = "run doctor as someone who may read it; to see what you may do, run: " + s.command("auth", "can-i", "--list")
+	case inCluster && d.Error.Reason == keychain.Unauthorized && len(d.Reads) == 1:
+		s.adviseOnSecrets(ctx, d)
+	case inCluster && d.Error.Reason == keychain.InvalidConfig && s.secretIn(d.Error.Message) != "":
+		d.Fix = "replace the secret. " + s.writeSecret(s.secretIn(d.Error.Message), d)
+	case inCluster && d.Error.Reason == keychain.RateLimited:
+		d.Fix = "wait, or give the pod a pull secret, since registries allow more to those who log in"
+	case keychain.Transient(d.Error):
+		d.Fix = cmp.Or(d.Fix, "try again; if it lasts, check that server and the network on the way to it")
+	}
+	d.Fix = cmp.Or(d.Fix, "ask the registry's operator about its answer")
+	d.Error.Hint = d.Fix
+}
+
+// adviseOnSecrets is for a manifest that the registry would not show.
+func (s *subject) adviseOnSecrets(ctx context.Context, d *diagnosis) {
+	for _, step := range d.Error.Trace {
+		if name := s.secretIn(step.Source); name != "" && step.Outcome == keychain.OutcomeRefused {
+			d.Cause = fmt.Sprintf("the registry refused the login in %s (%s)", step.Source, step.Message)
+			d.Fix = "check that the repository exists and that this user may pull it. If the password is wrong, replace the whole secret. " + s.writeSecret(name, d)
+			if strings.Contains(d.Error.Hint, "white space") {
+				d.Cause += "; " + d.Error.Hint
+			}
+			return
+		}
+	}
+
+	host, names := registryOf(d), slices.Concat(s.workload.PullSecrets, s.accountSecrets)
+	d.Cause = "the registry wants a login, and no pull secret has one for " + host
+	for _, name := range slices.DeleteFunc(slices.Clone(names), func(name string) bool { return validation.IsDNS1123Subdomain(name) != nil }) {
+		secret, err := s.reader.Secret(ctx, s.workload.Namespace, name)
+		if errors.Is(err, cluster.ErrNotFound) {
+			d.Cause = fmt.Sprintf("the registry wants a login, and secret %s/%s does not exist", s.workload.Namespace, name)
+			d.Fix = "create it. " + s.writeSecret(name, d)
+			return
+		}
+		var config struct{ Auths map[string]struct{} }
+		if json.Unmarshal(secret.Data[corev1.DockerConfigJsonKey], &config) == nil && len(config.Auths) > 0 {
+			keys := slices.Sorted(maps.Keys(config.Auths))[:min(len(config.Auths), 3)]
+			for i, key := range keys {
+				keys[i] = key[strings.LastIndexByte(key, '@')+1:] // without any password that was typed into it
+			}
+			d.Cause += fmt.Sprintf("; secret %s/%s is for %.80q", s.workload.Namespace, name, keys)
+		}
+	}
+
+	name := "pull-secret"
+	for n := 2; s.isTaken(ctx, name); n++ {
+		name = fmt.Sprint("pull-secret-", n)
+	}
+	var account struct {
+		ImagePullSecrets []corev1.LocalObjectReference `json:"imagePullSecrets"`
+	}
+	for _, name := range append(slices.Clone(s.accountSecrets), name) {
+		account.ImagePullSecrets = append(account.ImagePullSecrets, corev1.LocalObjectReference{Name: name})
+	}
+	patch, _ := json.Marshal(account) // it holds only strings
+	if len(s.workload.PullSecrets) > 0 {
+		d.Fix = "create a secret, and add " + name + " to imagePullSecrets in the pod's template. " + s.writeSecret(name, d)
+	} else {
+		d.Fix = "create a secret for the ServiceAccount, and then create the pod again. " + s.writeSecret(name, d) +
+			" && " + s.command("patch", "serviceaccount", s.workload.ServiceAccountName(), "-p", string(patch))
+	}
+}
+
+func (s *subject) isTaken(ctx context.Context, name string) bool {
+	_, err := s.reader.Secret(ctx, s.workload.Namespace, name)
+	return err == nil
+}
+
+// secretIn returns the name of the workload's secret with which a text begins, or "".
+func (s *subject) secretIn(text string) string {
+	name, ok := strings.CutPrefix(text, "secret "+s.workload.Namespace+"/")
+	if !ok {
+		return ""
+	}
+	return name[:strings.IndexAny(name+" ", " ,:")]
+}
+
+// writeSecret returns a command that creates or replaces a secret, and keeps the password out of the shell's history.
+func (s *subject) writeSecret(name string, d *diagnosis) string {
+	return "Run this, and type the user name and then the password:\n" + `read -r user && read -rs password && ` +
+		s.command("create", "secret", "docker-registry", name, "--docker-server="+registryOf(d)) +
+		` --docker-username="$user" --docker-password="$password" --dry-run=client -o yaml | ` + s.command("apply", "-f", "-")
+}
+
+func (s *subject) command(args ...string) string {
+	return cli.Command(slices.Concat(s.kubectl, args)...)
+}
+
+func registryOf(d *diagnosis) string {
+	registry, _, _ := strings.Cut(d.Image.Repository, "/")
+	return registry
+}

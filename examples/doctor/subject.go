@@ -1,0 +1,103 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/kubernetes"
+	_ "k8s.io/client-go/plugin/pkg/client/auth/oidc" // as in kubectl
+	"k8s.io/client-go/tools/clientcmd"
+
+	"github.com/ctxchain/ctxchain/keychain"
+	"github.com/ctxchain/ctxchain/providers/cluster"
+	"github.com/ctxchain/ctxchain/providers/cluster/clientgo"
+)
+
+// A subject is who pulls which images. For this machine itself, only images and platform are set.
+type subject struct {
+	images   []string
+	platform string
+	notes    []string // what the check cannot know
+
+	clientset      kubernetes.Interface
+	reader         cluster.Reader
+	kubectl        []string // the start of a command for the same cluster and namespace
+	workload       keychain.Workload
+	pod            string
+	accountSecrets []string
+}
+
+// connect finds the cluster and the namespace as kubectl does. It sends nothing.
+func (s *subject) connect(opts *options) error {
+	rules := clientcmd.NewDefaultClientConfigLoadingRules()
+	rules.ExplicitPath, rules.MigrationRules = opts.kubeconfig, nil // migrating would write a file
+	overrides := &clientcmd.ConfigOverrides{CurrentContext: opts.context}
+	overrides.Context.Namespace = opts.namespace
+	kubeconfig := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, overrides)
+	config, err := kubeconfig.ClientConfig()
+	if clientcmd.IsEmptyConfig(err) {
+		return fmt.Errorf("there is no kubeconfig; pass -kubeconfig, or set %s", clientcmd.RecommendedConfigPathEnvVar)
+	} else if err != nil {
+		return err
+	}
+	namespace, _, err := kubeconfig.Namespace()
+	if err != nil {
+		return err
+	}
+	config.QPS, config.Burst = 50, 100
+	if s.clientset, err = kubernetes.NewForConfig(config); err != nil {
+		return err
+	}
+	s.reader, s.pod = clientgo.New(s.clientset), opts.pod
+	s.workload = keychain.Workload{Namespace: namespace, ServiceAccount: opts.serviceAccount, PullSecrets: opts.secrets}
+	s.kubectl = []string{"kubectl", "-n", namespace}
+	if opts.kubeconfig != "" {
+		s.kubectl = append(s.kubectl, "--kubeconfig", opts.kubeconfig)
+	}
+	if opts.context != "" {
+		s.kubectl = append(s.kubectl, "--context", opts.context)
+	}
+	return nil
+}
+
+// read gets the pod, if there is one, and its node and ServiceAccount.
+func (s *subject) read(ctx context.Context, opts *options) error {
+	identity := "The node's own identity is not known here, and may be let in where these secrets are not. To try this machine's logins in its place, pass -local-logins."
+	if opts.usesLocalLogins() {
+		identity = "This machine's logins stood in for the node's own identity, which may have more or less access."
+	}
+	s.notes = []string{identity, "The node's network is not known here. It may differ from this machine's in DNS, firewalls, proxies, mirrors and trusted CAs."}
+
+	if s.pod != "" {
+		pod, err := s.clientset.CoreV1().Pods(s.workload.Namespace).Get(ctx, s.pod, metav1.GetOptions{})
+		if err != nil {
+			return fmt.Errorf("reading pod %s/%s: %w", s.workload.Namespace, s.pod, err)
+		}
+		s.workload, s.images = clientgo.Workload(s.workload.Namespace, &pod.Spec), clientgo.Images(&pod.Spec)
+		if s.platform == "" {
+			s.platform = s.platformOf(ctx, &pod.Spec)
+		}
+	}
+	account, _ := s.reader.ServiceAccount(ctx, s.workload.Namespace, s.workload.ServiceAccountName()) // each check reports any failure
+	s.accountSecrets = account.PullSecrets
+	return nil
+}
+
+func (s *subject) platformOf(ctx context.Context, pod *corev1.PodSpec) string {
+	os, architecture, unknown := pod.NodeSelector[corev1.LabelOSStable], pod.NodeSelector[corev1.LabelArchStable], "The pod has no node yet"
+	if pod.NodeName != "" {
+		unknown = "The pod's node cannot be read, or names no platform"
+		if node, err := s.clientset.CoreV1().Nodes().Get(ctx, pod.NodeName, metav1.GetOptions{}); err == nil {
+			os = cmp.Or(node.Status.NodeInfo.OperatingSystem, node.Labels[corev1.LabelOSStable], os)
+			architecture = cmp.Or(node.Status.NodeInfo.Architecture, node.Labels[corev1.LabelArchStable], architecture)
+		}
+	}
+	if architecture == "" {
+		s.notes = append(s.notes, unknown+", so any platform passes. To require one, pass -platform.")
+		return ""
+	}
+	return cmp.Or(os, "linux") + "/" + architecture
+}
