@@ -16,14 +16,11 @@ import (
 	"github.com/ctxchain/ctxchain/cli"
 	"github.com/ctxchain/ctxchain/keychain"
 	"github.com/ctxchain/ctxchain/providers/cluster"
+	"github.com/ctxchain/ctxchain/resolve"
 )
 
 // advise fills in the cause and the fix.
-func (s *subject) advise(ctx context.Context, d *diagnosis) {
-	if name := s.secretIn(d.Source); d.OK && s.pod != "" && name != "" && !slices.Contains(s.workload.PullSecrets, name) {
-		d.Notes = append(d.Notes, fmt.Sprintf("A pull works with secret %s, but the pod does not list it, so the kubelet will not use it. "+
-			"A pod gets its ServiceAccount's secrets only when it is created, and only if it lists none itself.", name))
-	}
+func (s *subject) advise(ctx context.Context, resolver *resolve.Resolver, d *diagnosis) {
 	if d.OK {
 		return
 	}
@@ -36,6 +33,12 @@ func (s *subject) advise(ctx context.Context, d *diagnosis) {
 	case inCluster && errors.Is(d.Error, cluster.ErrForbidden):
 		d.Cause, _, _ = strings.Cut(d.Cause, ": grant")
 		d.Fix = "run doctor as someone who may read it; to see what you may do, run: " + s.command("auth", "can-i", "--list")
+	case s.accountWouldHelp(ctx, resolver, d):
+		d.Cause = "ServiceAccount " + s.workload.ServiceAccountName() + " has a pull secret that works, but the pod does not list it, and the kubelet uses no other"
+		d.Fix = "create the pod again, since only a new pod gets its ServiceAccount's secrets. If a controller owns it, run: " + s.command("delete", "pod", s.pod)
+		if len(s.workload.PullSecrets) > 0 {
+			d.Fix = fmt.Sprintf("add %q to imagePullSecrets in the pod's template, since a pod that lists any gets none from its ServiceAccount", s.accountSecrets)
+		}
 	case inCluster && d.Error.Reason == keychain.Unauthorized && len(d.Reads) == 1:
 		s.adviseOnSecrets(ctx, d)
 	case inCluster && d.Error.Reason == keychain.InvalidConfig && s.secretIn(d.Error.Message) != "":
@@ -47,6 +50,18 @@ func (s *subject) advise(ctx context.Context, d *diagnosis) {
 	}
 	d.Fix = cmp.Or(d.Fix, "ask the registry's operator about its answer")
 	d.Error.Hint = d.Fix
+}
+
+// accountWouldHelp reports whether a pod that was turned away could pull with its ServiceAccount's secrets.
+func (s *subject) accountWouldHelp(ctx context.Context, resolver *resolve.Resolver, d *diagnosis) bool {
+	turnedAway := (d.Error.Reason == keychain.Unauthorized || d.Error.Reason == keychain.NotFound) && len(d.Reads) == 1 && !d.Reads[0].OK
+	if s.pod == "" || !turnedAway || !slices.ContainsFunc(s.accountSecrets, func(name string) bool { return !slices.Contains(s.workload.PullSecrets, name) }) {
+		return false
+	}
+	w := s.workload
+	w.PullSecrets = s.accountSecrets
+	_, err := resolver.For(w).Check(ctx, d.Image.Input, resolve.CheckOptions{})
+	return err == nil
 }
 
 // adviseOnSecrets is for a manifest that the registry would not show.
@@ -62,7 +77,10 @@ func (s *subject) adviseOnSecrets(ctx context.Context, d *diagnosis) {
 		}
 	}
 
-	host, names := registryOf(d), slices.Concat(s.workload.PullSecrets, s.accountSecrets)
+	host, names := registryOf(d), s.workload.PullSecrets
+	if s.pod == "" {
+		names = slices.Concat(names, s.accountSecrets)
+	}
 	d.Cause = "the registry wants a login, and no pull secret has one for " + host
 	for _, name := range slices.DeleteFunc(slices.Clone(names), func(name string) bool { return validation.IsDNS1123Subdomain(name) != nil }) {
 		secret, err := s.reader.Secret(ctx, s.workload.Namespace, name)

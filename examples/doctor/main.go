@@ -73,7 +73,7 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) (passed b
 		if !opts.usesLocalLogins() {
 			sources = settings.Plugins
 		}
-		secrets, err := providers.Select(providers.Options{Cluster: s.reader}, "pullsecrets")
+		secrets, err := providers.Select(providers.Options{Cluster: s.secretReader()}, "pullsecrets")
 		if err != nil {
 			return false, err
 		}
@@ -85,7 +85,7 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) (passed b
 
 	if opts.json {
 		for _, d := range diagnoses {
-			d.Notes = append(d.Notes, s.notes...)
+			d.Notes = s.notes
 			_ = json.NewEncoder(stdout).Encode(d) // it fails only if stdout is gone
 		}
 	} else {
@@ -112,7 +112,7 @@ func (s *subject) diagnose(ctx context.Context, resolver *resolve.Resolver) []di
 		checks.Go(func() {
 			report, err := resolver.Check(ctx, image, resolve.CheckOptions{Platform: s.platform})
 			diagnoses[i] = diagnosis{OK: err == nil, Report: report, Error: cli.Reword(err)}
-			s.advise(ctx, &diagnoses[i])
+			s.advise(ctx, resolver, &diagnoses[i])
 		})
 	}
 	checks.Wait()

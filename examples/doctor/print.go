@@ -35,12 +35,9 @@ func printChecklists(out io.Writer, s *subject, diagnoses []diagnosis) {
 		} else if !d.OK && d.Platform == "" && offered != "" && d.Reads[len(d.Reads)-1].OK {
 			item(failed, "platform", "it has "+offered)
 		}
-		switch {
-		case len(d.Notes) > 0:
-			fmt.Fprintln(out, "  warning:", strings.Join(d.Notes, " "))
-		case d.OK:
+		if d.OK {
 			fmt.Fprintln(out, "  A pull would work.")
-		default:
+		} else {
 			fmt.Fprintf(out, "  cause: %s: %s\n  fix:   %s\n", d.Error.Reason, d.Cause, strings.ReplaceAll(d.Fix, "\n", "\n         "))
 		}
 	}

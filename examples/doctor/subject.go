@@ -101,3 +101,18 @@ func (s *subject) platformOf(ctx context.Context, pod *corev1.PodSpec) string {
 	}
 	return cmp.Or(os, "linux") + "/" + architecture
 }
+
+// secretReader returns where pull secrets are read. For a pod that exists, the kubelet
+// uses only those in its spec, into which the API server has copied any of its ServiceAccount's.
+func (s *subject) secretReader() cluster.Reader {
+	if s.pod != "" {
+		return withoutAccounts{s.reader}
+	}
+	return s.reader
+}
+
+type withoutAccounts struct{ cluster.Reader }
+
+func (withoutAccounts) ServiceAccount(context.Context, string, string) (cluster.ServiceAccount, error) {
+	return cluster.ServiceAccount{}, nil
+}

@@ -153,12 +153,17 @@ func doctor(t *testing.T, n *keychaintest.Network, api apiServer) {
 		rig.NoError(t, json.Unmarshal([]byte(c.runs(t, 1, c.pod(t, "team/app:V1.2.3", "regcred")+" -json")), &line))
 		rig.Equal(t, "the line", fmt.Sprint(line), "{false [v1.2.3] {NotFound}}")
 	})
-	t.Run("its fix works, and it warns that the pod must be created again", func(t *testing.T) {
+	t.Run("its fix works, for a pod that is created afterwards", func(t *testing.T) {
 		lines := strings.Split(c.runs(t, 1, bare), "\n")
 		fix := lines[len(lines)-5]
 		t.Setenv("PATH", filepath.Join(tools, "kubectl/bin")+":"+os.Getenv("PATH"))
 		mustRun(t, "reader\n"+passwords["reader"]+"\n", "bash", "-c", fix)
-		c.runs(t, 0, bare, "with secret pull-secret, but the pod does not list it")
-		rig.Equal(t, "a new pod has a warning", strings.Contains(c.runs(t, 0, c.pod(t, app)), "warning"), false)
+		c.runs(t, 1, bare, "ServiceAccount app has a pull secret that works, but the pod does not list it", "kubectl -n shop delete pod web-2")
+		c.runs(t, 1, c.pod(t, app, "stale"), `add ["pull-secret"] to imagePullSecrets`)
+		c.runs(t, 0, "-n shop -service-account app "+image, "secret shop/pull-secret")
+		rig.Until(t, "the API server gives a new pod the secret", func() bool {
+			_, _, err := run(t, "", c.program, strings.Fields(c.pod(t, app))...)
+			return err == nil
+		})
 	})
 }
