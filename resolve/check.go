@@ -45,7 +45,7 @@ func (r *Resolver) Check(ctx context.Context, image string, opts CheckOptions) (
 		}
 		c.node = &node
 	}
-	if c.report.Image.Skipped = r.skip(ref.op.host()); c.report.Image.Skipped {
+	if c.report.Image.Skipped = (*r.skip)(ref.op.host()); c.report.Image.Skipped {
 		return c.report, nil
 	}
 

@@ -34,7 +34,7 @@ func (r *Resolver) digest(ctx context.Context, image string) (Image, error) {
 		return Image{}, invalid
 	}
 	img := ref.image
-	if img.Skipped = r.skip(ref.op.host()); img.Pinned || img.Skipped {
+	if img.Skipped = (*r.skip)(ref.op.host()); img.Pinned || img.Skipped {
 		return img, nil
 	}
 

@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/ctxchain/ctxchain/internal/bounded"
+	"github.com/ctxchain/ctxchain/internal/ptr"
 	"github.com/ctxchain/ctxchain/keychain"
 	"github.com/ctxchain/ctxchain/resolve/hosts"
 	"github.com/ctxchain/ctxchain/resolve/internal/auth"
@@ -63,9 +64,9 @@ type Options struct {
 type Resolver struct {
 	*shared
 	chain     *keychain.Chain
-	workload  string // the Key of the chain's workload
-	tenant    string // its namespace, against which what it caches counts
-	skip      func(registry string) bool
+	workload  string                      // the Key of the chain's workload
+	tenant    string                      // its namespace, against which what it caches counts
+	skip      *func(registry string) bool // a pointer, so that a Resolver stays comparable
 	plainHTTP hostList
 	routes    *route.Table
 }
@@ -103,7 +104,7 @@ func New(chain *keychain.Chain, opts Options) *Resolver {
 		runtime.AddCleanup(s, func(own *keychain.Chain) { _ = own.Close() }, chain) // it has no fetch to wait for
 	}
 	s.transports, s.references.Limit = newTransportSet(chain, opts), maxReferences
-	r := &Resolver{shared: s, skip: isNodeLocal}
+	r := &Resolver{shared: s, skip: ptr.To(isNodeLocal)}
 	return r.With(View{Chain: chain, Skip: opts.Skip, PlainHTTP: opts.PlainHTTP, Hosts: opts.Hosts})
 }
 

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/ctxchain/ctxchain/internal/ptr"
 	"github.com/ctxchain/ctxchain/internal/regname"
 	"github.com/ctxchain/ctxchain/keychain"
 	"github.com/ctxchain/ctxchain/resolve/hosts"
@@ -36,7 +37,7 @@ func (r *Resolver) With(v View) *Resolver {
 		view.useChain(v.Chain)
 	}
 	if v.Skip != nil {
-		view.skip = v.Skip
+		view.skip = ptr.To(v.Skip)
 	}
 	if v.PlainHTTP != nil {
 		view.plainHTTP = newHostList(v.PlainHTTP)
