@@ -4,8 +4,8 @@
 //
 // This package holds nothing but the overview. The parts are:
 //
-//   - [github.com/ctxchain/ctxchain/resolve]: tag to digest, and a transport for
-//     any go-containerregistry call. Start here.
+//   - [github.com/ctxchain/ctxchain/resolve]: tag to digest, a check of whether a
+//     pull would work, and a transport for any registry client. Start here.
 //   - [github.com/ctxchain/ctxchain/resolve/hosts]: the node's mirrors, rewrites
 //     and TLS settings.
 //   - [github.com/ctxchain/ctxchain/keychain]: the chain, which owns deadlines,
@@ -19,8 +19,9 @@
 //     Kubernetes' clients and types.
 //   - [github.com/ctxchain/ctxchain/providers/k8schain]: a drop-in for k8schain.
 //   - [github.com/ctxchain/ctxchain/keychain/prom]: Prometheus metrics.
-//   - [github.com/ctxchain/ctxchain/keychain/keychaintest]: fake registries and
-//     clouds for your tests.
+//   - [github.com/ctxchain/ctxchain/keychain/keychaintest]: fake registries, clouds
+//     and a cluster for your tests.
+//   - [github.com/ctxchain/ctxchain/cli]: flags and hints for command-line tools.
 //
 // A controller's whole use:
 //

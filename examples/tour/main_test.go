@@ -20,7 +20,7 @@ func TestTour(t *testing.T) {
 		"Incident C", "skipped: ko.local/cmd/queue:abc", "DNSFailure", "skip list",
 		"Incident D", "PartitionMismatch", "can rewrite this registry", "Requests to STS and ECR: 0", "amazonaws.com.cn/app@sha256:",
 		"The cure for incident D", oregon + "/app@sha256:", "answered by " + beijing, "arn:aws-cn:", ": accepted", "Requests to us-west-2: 0",
-		"Incident E", `no tag "v2"`, `no repository "ap"`, "degraded=false", "Tokens fetched: 1",
+		"Incident E", `no tag "v2"`, "near it: [v1]", `no repository "ap"`, "degraded=false", "Tokens fetched: 1",
 	} {
 		var found bool
 		if _, rest, found = strings.Cut(rest, want); !found {

@@ -49,24 +49,15 @@ func privateImage(s *stage) {
 	s.digest(resolver, "registry.example/team/app:v1", "")
 }
 
-// passwords stands in for a cluster, by "namespace/name". A controller has clientgo.New(client) here.
-type passwords map[string]string
-
-func (p passwords) Secret(_ context.Context, namespace, name string) (cluster.Secret, error) {
-	password, ok := p[namespace+"/"+name]
-	if !ok {
-		return cluster.Secret{}, cluster.ErrNotFound
-	}
-	return cluster.Secret{Type: "kubernetes.io/dockerconfigjson", Data: map[string][]byte{".dockerconfigjson": dockerConfig(password)}}, nil
-}
-
-func (passwords) ServiceAccount(context.Context, string, string) (cluster.ServiceAccount, error) {
-	return cluster.ServiceAccount{}, nil
-}
-
 func staleSecret(s *stage) {
 	s.privateRegistry()
-	_, resolver := s.start(keychain.Options{}, passwords{"team-a/old": "last-year's-password", "team-a/new": "current-password"})
+	api := new(keychaintest.Cluster) // a controller has clientgo.New(client) here
+	api.SetPullSecret("team-a", "old", "registry.example", "ci", "last-year's-password")
+	api.SetPullSecret("team-a", "new", "registry.example", "ci", "current-password")
+	for _, namespace := range []string{"team-a", "team-b"} {
+		api.SetServiceAccount(cluster.ServiceAccount{Namespace: namespace, Name: "default"})
+	}
+	_, resolver := s.start(keychain.Options{}, api)
 	names := []string{"old", "new"}
 	s.digest(resolver.For(keychain.Workload{Namespace: "team-a", PullSecrets: names}), "registry.example/team/app:v1", "")
 	s.say("Another namespace, which names the same secrets:")
@@ -160,6 +151,8 @@ func missingTag(s *stage) {
 	aws.Registry(oregon).Push("app:v1")
 	chain, resolver := s.start(keychain.Options{}, nil)
 	s.digest(resolver, oregon+"/app:v2", keychain.NotFound)
+	report, _ := resolver.Check(context.Background(), oregon+"/app:v2", resolve.CheckOptions{}) // its error is the one above
+	s.say("Check finds these tags near it: %v", report.NearTags)
 	s.digest(resolver, oregon+"/ap:v1", keychain.NotFound)
 	s.status(chain)
 	s.say("Tokens fetched: %d", aws.ECR.Count())

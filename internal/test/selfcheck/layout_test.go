@@ -21,7 +21,7 @@ func TestWhatIsLinked(t *testing.T) {
 	for _, tt := range []struct{ pkg, tags, with, without string }{
 		{"keychain", "", "", clouds + " " + k8s + " " + providers + " github.com/prometheus/"},
 		{"resolve", "", "", clouds + " " + k8s + " " + providers},
-		{"keychain/keychaintest", "", "", clouds + " " + k8s + " " + providers + " testing"},
+		{"keychain/keychaintest", "", "", clouds + " " + k8s + " " + providers + "/internal testing"},
 		{"providers/dockerconfig", "", "", clouds + " " + k8s + " " + providers + "/pullsecrets"},
 		{"providers/pullsecrets", "", "", clouds + " " + k8s + " " + providers + "/dockerconfig"},
 		{"providers/kubeletplugin", "", "", clouds + " " + k8s},
