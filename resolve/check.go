@@ -29,6 +29,9 @@ type CheckOptions struct {
 // the config, and the start of one layer. Each part goes through the mirrors and
 // credentials as it would for Digest. A skipped image costs no I/O, and passes.
 //
+// As on a node, only the best entry of each index counts. An image that is not in
+// an index must be built for the platform too, although a node would download it.
+//
 // Its error is like Digest's; the Report has what it learnt either way. A missing
 // platform is NotFound. Docker Hub counts a check as a pull.
 func (r *Resolver) Check(ctx context.Context, image string, opts CheckOptions) (Report, error) {
@@ -68,9 +71,10 @@ func (r *Resolver) Check(ctx context.Context, image string, opts CheckOptions) (
 // A checker is one call of Check. It belongs to one goroutine, so it has no lock.
 type checker struct {
 	*Resolver
-	ref    *reference
-	node   *v1.Platform // nil for any
-	report Report
+	ref     *reference
+	node    *v1.Platform // nil for any
+	report  Report
+	entries int // how many manifests it has read besides the first
 }
 
 // read searches for one part, and adds that to the report.

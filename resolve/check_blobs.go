@@ -8,6 +8,8 @@ import (
 	"io"
 	"net/http"
 	"slices"
+	"strconv"
+	"strings"
 
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 
@@ -41,7 +43,8 @@ func (c *checker) checkContent(ctx context.Context, m manifest, listed *v1.Platf
 		}
 	}
 	builtFor = cmp.Or(listed, builtFor)
-	if c.offer(builtFor); !c.canRun(builtFor) {
+	c.offer(builtFor)
+	if _, ok := c.rank(builtFor); !ok {
 		return false, nil
 	}
 	c.choose(builtFor)
@@ -70,6 +73,9 @@ func (c *checker) readConfig(ctx context.Context, d v1.Descriptor) (*v1.Platform
 		if content, failure = c.readBlob(ctx, PartConfig, d, d.Size <= maxConfig); failure != nil {
 			return nil, failure
 		}
+	}
+	if failure := checkSize(PartConfig, content, d); failure != nil && d.Size <= maxConfig {
+		return nil, failure
 	}
 	// A config has these fields under the same names. The others are no concern of a pull.
 	var p v1.Platform
@@ -105,7 +111,8 @@ func (c *checker) readBlob(ctx context.Context, part Part, d v1.Descriptor, whol
 }
 
 func (c *client) judgeBlob(resp *http.Response, content []byte, err error, d v1.Descriptor, whole bool) *verdict.Failure {
-	intact := len(content) > 0 && (resp.StatusCode == http.StatusPartialContent || resp.ContentLength < 0 || d.Size < 0 || resp.ContentLength == d.Size)
+	size := sizeOfBlob(resp)
+	intact := len(content) > 0 && (size < 0 || d.Size < 0 || size == d.Size)
 	if whole {
 		intact = hasDigest(content, d.Digest.String())
 	}
@@ -118,4 +125,16 @@ func (c *client) judgeBlob(resp *http.Response, content []byte, err error, d v1.
 		return verdict.Malformed("its bytes are not those that the manifest describes")
 	}
 	return nil
+}
+
+// sizeOfBlob returns the size of the whole blob, or -1 if the response does not state it.
+func sizeOfBlob(resp *http.Response) int64 {
+	if resp.StatusCode != http.StatusPartialContent {
+		return resp.ContentLength
+	}
+	_, total, _ := strings.Cut(resp.Header.Get("Content-Range"), "/")
+	if size, err := strconv.ParseInt(total, 10, 64); err == nil {
+		return size
+	}
+	return -1
 }

@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"math"
 	"slices"
 	"strings"
@@ -20,6 +21,8 @@ import (
 const (
 	// maxEntries is how many manifests one check reads besides the first.
 	maxEntries = 16
+	// maxValues bounds the time and memory that parsing takes. An entry or a layer has fewer than ten.
+	maxValues = 100_000
 	// A report has maxPlatforms at most, and an error names the first few.
 	maxPlatforms, platformsInError = 100, 12
 )
@@ -27,47 +30,56 @@ const (
 // checkImage follows the top manifest to the node's image, and checks its blobs.
 // See https://github.com/opencontainers/image-spec/blob/main/image-index.md.
 func (c *checker) checkImage(ctx context.Context, top manifest) *keychain.Error {
-	index, failure := parseIndex(top)
+	runs, failure := c.follow(ctx, top, nil)
+	if failure == nil && !runs {
+		return c.noPlatform()
+	}
+	return failure
+}
+
+// follow checks an image, or the one that an index has for the node. listed is
+// m's platform in an index, if it has one. It reports false if the node can run none.
+func (c *checker) follow(ctx context.Context, m manifest, listed *v1.Platform) (runs bool, _ *keychain.Error) {
+	if bytes.Count(m.body, []byte(",")) >= maxValues {
+		return false, malformedContent(fmt.Sprintf("the manifest has more than the limit of %d values", maxValues))
+	}
+	index, failure := parseIndex(m)
 	if failure != nil {
-		return failure
+		return false, failure
 	}
 	if index == nil {
-		runs, failure := c.checkContent(ctx, top, nil)
-		if failure == nil && !runs {
-			return c.noPlatform()
-		}
-		return failure
+		return c.checkContent(ctx, m, listed)
 	}
 
-	w := indexWalk{checker: c}
-	w.collect(ctx, index)
-	slices.SortStableFunc(w.images, func(a, b v1.Descriptor) int { return cmp.Compare(c.rank(a.Platform), c.rank(b.Platform)) })
-	for _, d := range w.images {
-		m, failure := w.fetch(ctx, d)
-		var runs bool
+	// A node reads only the best entry. The others are read to tell what is on
+	// offer or, for any platform, because a copy may hold only some of them.
+	var missing *keychain.Error
+	for i, d := range c.candidates(index) {
+		entry, failure := c.fetch(ctx, d)
 		if failure == nil {
-			runs, failure = c.checkContent(ctx, m, d.Platform)
+			runs, failure = c.follow(ctx, entry, d.Platform)
 		}
 		switch {
-		case failure == nil && runs:
-			return nil
-		case failure != nil && (c.node != nil || failure.Reason != keychain.NotFound): // a node tries only its best entry
-			return failure
+		case runs && i > 0 && c.node != nil:
+			c.choose(nil)
+			return false, &keychain.Error{
+				Reason:  keychain.NotFound,
+				Message: fmt.Sprintf("the index has an image for %s, but a node takes an earlier entry, which turns out to have none", platform.Name(*c.node)),
+				Hint:    "push the index again, with the right platform on each entry",
+			}
+		case runs:
+			return true, nil
+		case failure != nil && (c.node != nil || failure.Reason != keychain.NotFound):
+			return false, failure
 		}
-		w.failure = cmp.Or(w.failure, failure) // a copy may hold only some of the platforms
+		missing = cmp.Or(missing, failure)
 	}
-	return cmp.Or(w.failure, c.noPlatform())
+	return false, missing
 }
 
-// An indexWalk finds the images that an index, and those nested in it, have for the node.
-type indexWalk struct {
-	*checker
-	images  []v1.Descriptor
-	fetched int
-	failure *keychain.Error // the first; it counts only if no image passes
-}
-
-func (w *indexWalk) collect(ctx context.Context, index *v1.IndexManifest) {
+// candidates returns the entries that may serve the node, the best first. It adds the platforms of all to the report.
+func (c *checker) candidates(index *v1.IndexManifest) []v1.Descriptor {
+	byRank := map[int][]v1.Descriptor{}
 	for _, d := range index.Manifests {
 		if isAttestation(d) || !isManifest(d.MediaType) {
 			continue
@@ -75,32 +87,38 @@ func (w *indexWalk) collect(ctx context.Context, index *v1.IndexManifest) {
 		if d.Platform != nil && d.Platform.Architecture == "" {
 			d.Platform = nil
 		}
-		w.offer(d.Platform)
-		switch {
-		case !w.canRun(d.Platform):
-		case !d.MediaType.IsIndex():
-			w.images = append(w.images, d)
-		default:
-			m, failure := w.fetch(ctx, d)
-			var nested *v1.IndexManifest
-			if failure == nil {
-				nested, failure = parseIndex(m)
-			}
-			if w.failure = cmp.Or(w.failure, failure); nested != nil {
-				w.collect(ctx, nested)
-			}
+		c.offer(d.Platform)
+		if rank, ok := c.rank(d.Platform); ok {
+			byRank[rank] = append(byRank[rank], d)
 		}
 	}
+	var sorted []v1.Descriptor
+	for _, rank := range slices.Sorted(maps.Keys(byRank)) {
+		sorted = append(sorted, byRank[rank]...)
+	}
+	return sorted
 }
 
-func (w *indexWalk) fetch(ctx context.Context, d v1.Descriptor) (manifest, *keychain.Error) {
-	if w.fetched++; w.fetched > maxEntries {
+func (c *checker) fetch(ctx context.Context, d v1.Descriptor) (manifest, *keychain.Error) {
+	if c.entries++; c.entries > maxEntries {
 		return manifest{}, malformedContent(fmt.Sprintf("finding the image in its index takes more than the limit of %d manifests", maxEntries))
 	}
 	if d.Digest.Hex == "" {
 		return manifest{}, malformedContent("an entry of the index has no digest")
 	}
-	return w.entry(ctx, d.Digest)
+	m, failure := c.entry(ctx, d.Digest)
+	if failure == nil && int64(len(signedPayload(m.body))) != d.Size {
+		failure = checkSize(PartEntry, m.body, d)
+	}
+	return m, failure
+}
+
+// checkSize fails where containerd would, with "failed size validation".
+func checkSize(part Part, content []byte, d v1.Descriptor) *keychain.Error {
+	if int64(len(content)) == d.Size {
+		return nil
+	}
+	return malformedContent(fmt.Sprintf("the %s %s has %d bytes, but is listed with %d", part, d.Digest, len(content), d.Size))
 }
 
 // parseIndex returns nil if m is not an index.
@@ -124,25 +142,16 @@ func isManifest(t types.MediaType) bool {
 	return t == "" || t.IsIndex() || t.IsImage() || t == types.DockerManifestSchema1 || t == types.DockerManifestSchema1Signed
 }
 
-// rank is lowest for the platform that the node prefers. An entry that names none comes last.
-func (c *checker) rank(p *v1.Platform) int {
-	if p == nil {
-		return math.MaxInt
+// rank reports whether the node may run an image, and is lowest for the platform
+// that it prefers. An image that names no platform comes last.
+func (c *checker) rank(p *v1.Platform) (rank int, ok bool) {
+	switch {
+	case p == nil:
+		return math.MaxInt, true
+	case c.node == nil:
+		return 0, true
 	}
-	if c.node == nil {
-		return 0
-	}
-	rank, _ := platform.Rank(*c.node, *p)
-	return rank
-}
-
-// canRun is true where the platform is not known.
-func (c *checker) canRun(p *v1.Platform) bool {
-	if p == nil || c.node == nil {
-		return true
-	}
-	_, ok := platform.Rank(*c.node, *p)
-	return ok
+	return platform.Rank(*c.node, *p)
 }
 
 func (c *checker) offer(p *v1.Platform) {
@@ -169,5 +178,5 @@ func (c *checker) noPlatform() *keychain.Error {
 
 // malformedContent is for content that has its digest, and so is the same at every host.
 func malformedContent(message string) *keychain.Error {
-	return &keychain.Error{Reason: keychain.RegistryUnavailable, Message: message}
+	return &keychain.Error{Reason: keychain.RegistryUnavailable, Message: message, Hint: "build and push the image again"}
 }

@@ -147,6 +147,9 @@ func TestCheckChoosesAPlatform(t *testing.T) {
 		{"linux/x86_64", "linux/amd64/v3 linux/amd64", "linux/amd64"},
 		{"linux/amd64", "windows/amd64 linux/arm64 unknown/unknown", ""},
 		{"windows/amd64:10.0.20348.1", "windows/amd64:10.0.17763.5 windows/amd64:10.0.20348.7", "windows/amd64:10.0.20348.7"},
+		{"windows/amd64:10.0.26100", "windows/amd64:10.0.17763.5 windows/amd64:10.0.20348.7", "windows/amd64:10.0.20348.7"},
+		{"windows/amd64:10.0.26100", "windows/amd64:10.0.20348.7 windows/amd64:10.0.26100.1", "windows/amd64:10.0.26100.1"},
+		{"windows/amd64:10.0.20348", "windows/amd64:10.0.17763.5 windows/amd64:10.0.26100.1", ""},
 		{"unknown/unknown", "linux/amd64 unknown/unknown", ""},
 	} {
 		for _, kind := range []string{ociIndex, dockerIndex, "nested"} {
@@ -157,7 +160,7 @@ func TestCheckChoosesAPlatform(t *testing.T) {
 				}
 				entries := st.entries(offered...)
 				if kind == "nested" {
-					kind, entries = ociIndex, []string{st.add(ociIndex, indexOf(ociIndex, entries[0])), st.add(dockerIndex, indexOf(dockerIndex, entries[1:]...))}
+					kind, entries = ociIndex, []string{st.add(ociIndex, indexOf(ociIndex, st.add(dockerIndex, indexOf(dockerIndex, entries...))))}
 				}
 				st.content["v1"] = indexOf(kind, entries...)
 				offered = slices.DeleteFunc(offered, func(p string) bool { return p == "unknown/unknown" })
@@ -181,9 +184,30 @@ func TestCheckShapesOfImage(t *testing.T) {
 	}{
 		"one manifest":                      {func(st *store) string { return st.manifest("linux/arm64") }, "", ""},
 		"one manifest for another platform": {func(st *store) string { return st.manifest("linux/amd64") }, keychain.NotFound, "only for linux/amd64"},
-		"entries that name no platform": {func(st *store) string {
-			return indexOf(ociIndex, st.add(ociImage, st.manifest("linux/amd64")), st.add(ociImage, st.manifest("linux/arm64")))
+		"entries that name no platform, with the node's first": {func(st *store) string {
+			return indexOf(ociIndex, st.add(ociImage, st.manifest("linux/arm64")), st.add(ociImage, st.manifest("linux/amd64")))
 		}, "", ""},
+		"entries that name no platform, with the node's second": {func(st *store) string {
+			return indexOf(ociIndex, st.add(ociImage, st.manifest("linux/amd64")), st.add(ociImage, st.manifest("linux/arm64")))
+		}, keychain.NotFound, "a node takes an earlier entry"},
+		"nested indexes that name no platform, with the node's second": {func(st *store) string {
+			return indexOf(ociIndex, st.add(ociIndex, indexOf(ociIndex, st.entries("linux/amd64")...)), st.add(ociIndex, indexOf(ociIndex, st.entries("linux/arm64")...)))
+		}, keychain.NotFound, "a node takes an earlier entry"},
+		"a nested index that is gone, before an entry that would do": {func(st *store) string {
+			return indexOf(ociIndex, `{"mediaType": "`+ociIndex+`", "digest": "`+sha+`", "size": 9, "platform": {"os": "linux", "architecture": "arm64"}}`, st.entries("linux/arm/v7")[0])
+		}, keychain.NotFound, "not its entry " + sha},
+		"many nested indexes, of which a node reads one": {func(st *store) string {
+			return indexOf(ociIndex, slices.Repeat([]string{st.add(ociIndex, indexOf(ociIndex, st.entries("linux/arm64")...))}, 20)...)
+		}, "", ""},
+		"an entry of another size": {func(st *store) string {
+			return strings.Replace(indexOf(ociIndex, st.entries("linux/arm64")...), `"size": `, `"size": 1`, 1)
+		}, keychain.RegistryUnavailable, "bytes, but is listed with"},
+		"a config of another size": {func(st *store) string {
+			return strings.Replace(st.manifest("linux/arm64"), `"size": `, `"size": 1`, 1)
+		}, keychain.RegistryUnavailable, "bytes, but is listed with"},
+		"a million entries": {func(*store) string {
+			return indexOf(ociIndex, strings.Repeat("{},", 1_000_000)+"{}")
+		}, keychain.RegistryUnavailable, "limit of 100000 values"},
 		"an attestation that only its annotation marks": {func(st *store) string {
 			return indexOf(ociIndex, st.add(ociImage, st.manifest("linux/arm64"), `, "annotations": {"vnd.docker.reference.type": "attestation-manifest"}`))
 		}, keychain.NotFound, "lists no image"},
@@ -213,7 +237,7 @@ func TestCheckShapesOfImage(t *testing.T) {
 			return top
 		}, keychain.RegistryUnavailable, "limit of 16 manifests"},
 		"an entry whose digest is a path": {func(*store) string { return indexOf(ociIndex, `{"digest": "../../other"}`) }, keychain.RegistryUnavailable, "does not parse"},
-		"no config":                       {func(*store) string { return `{"schemaVersion": 2}` }, keychain.RegistryUnavailable, "names no config"},
+		"no config":                       {func(*store) string { return `{"schemaVersion": 2}` }, keychain.RegistryUnavailable, "names no config; hint: build and push"},
 	} {
 		simulate(t, name, func(t *testing.T, s *simulation) {
 			st := s.store()
@@ -273,6 +297,8 @@ func TestCheckReadsBlobs(t *testing.T) {
 		"behind a firewall":            {toStorage, memhttp.Hang, keychain.RegistryUnavailable, []string{"not its layer", "redirects to"}},
 		"behind a web filter":          {toStorage, memhttp.Respond(200, "<html>", "Content-Type", "text/html"), keychain.Blocked, []string{"a web page"}},
 		"that are empty":               {memhttp.Respond(200, ""), nil, keychain.RegistryUnavailable, []string{"bytes are not those"}},
+		"that are cut short":           {toStorage, memhttp.Respond(206, "l", "Content-Range", "bytes 0-0/5"), keychain.RegistryUnavailable, []string{"bytes are not those"}},
+		"of the right size":            {toStorage, memhttp.Respond(206, "l", "Content-Range", "bytes 0-0/21"), "", nil},
 		"from storage":                 {toStorage, memhttp.Respond(206, "l"), "", nil},
 		"from storage without ranges": {toStorage, func(req *http.Request) (*http.Response, error) {
 			if req.Header.Get("Range") != "" {
@@ -345,6 +371,7 @@ func TestCheckListsTags(t *testing.T) {
 		"that hangs":        {memhttp.Hang, nil},
 		"that is null":      {memhttp.Respond(200, `{"name": "v2", "tags": null}`), nil},
 		"that is hostile":   {memhttp.Respond(200, `{"tags": ["V1", "v1\u202e", "v\n", 7]}`), []string{"V1"}},
+		"of many near tags": {memhttp.Respond(200, `{"tags": ["v1.0"`+strings.Repeat(`, "v1.0.0"`, 5000)+`, "V1"]}`), []string{"V1", "v1.0", "v1.0.0"}},
 		"of 20 MiB":         {memhttp.Respond(200, `{"tags": ["v2"`+strings.Repeat(`, "`+strings.Repeat("x", 100)+`"`, 200_000)+`, "V1"]}`), nil},
 	} {
 		simulate(t, "and its error is Digest's, with a list "+name, func(t *testing.T, s *simulation) {

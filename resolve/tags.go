@@ -20,6 +20,7 @@ import (
 const (
 	tagListTime = 3 * time.Second
 	maxTagPages = 10
+	maxTagsKept = 1000
 	maxTagBytes = 4 << 20 // of all the pages together
 	tagsPerPage = "1000"  // the most that ECR allows
 )
@@ -30,9 +31,10 @@ type tagLister struct {
 	client *client
 	sure   bool // the registry showed the repository to the client
 
-	header http.Header
-	tags   []string
-	bytes  int64
+	missing string
+	header  http.Header
+	tags    []string
+	bytes   int64
 }
 
 // consider keeps the client that is the likeliest to be allowed to list.
@@ -54,7 +56,7 @@ func (l *tagLister) near(ctx context.Context, missing, userAgent string) []strin
 	deadline, _ := ctx.Deadline() // Check has set one
 	ctx, cancel := context.WithTimeout(ctx, min(tagListTime, time.Until(deadline)/2))
 	defer cancel()
-	l.header = http.Header{"User-Agent": {userAgent}}
+	l.missing, l.header = missing, http.Header{"User-Agent": {userAgent}}
 	l.client.lower.retry.Schedule, l.client.lower.retry.Listener = nil, nil
 
 	next := l.page(ctx, url.Values{"n": {tagsPerPage}})
@@ -94,6 +96,9 @@ func (l *tagLister) page(ctx context.Context, query url.Values) url.Values {
 			inList = token == json.Delim('[') && previous == "tags"
 		} else if inList && isMadeOf(tag, tagCharacters, maxTag) {
 			l.tags = append(l.tags, tag)
+		}
+		if len(l.tags) == maxTagsKept { // comparing them takes time too, so it is done where ctx can end it
+			l.tags = neartag.Nearest(l.missing, l.tags)
 		}
 		previous = token
 	}

@@ -4,6 +4,7 @@ package platform
 
 import (
 	"cmp"
+	"math"
 	"slices"
 	"strconv"
 	"strings"
@@ -34,17 +35,37 @@ func Rank(node, image v1.Platform) (rank int, ok bool) {
 	if !strings.EqualFold(cmp.Or(image.OS, "linux"), node.OS) {
 		return 0, false
 	}
-	if node.OSVersion != "" && image.OSVersion != "" && build(node.OSVersion) != build(image.OSVersion) {
-		return 0, false
-	}
+	age, ok := olderBy(node.OSVersion, image.OSVersion)
 	rank = slices.Index(runnable(cpuOf(node)), cpuOf(image))
-	return rank, rank >= 0
+	return rank*(maxAge+1) + age, ok && rank >= 0
 }
 
-// build drops the revision from a version of Windows: 10.0.17763.5458 is the build 10.0.17763.
-func build(version string) string {
-	parts := strings.Split(version, ".")
-	return strings.Join(parts[:min(len(parts), 3)], ".")
+// The builds of Windows Server 2022 and later run images of earlier builds, back to that one. See
+// https://learn.microsoft.com/virtualization/windowscontainers/deploy-containers/version-compatibility.
+const (
+	server2022 = 20348
+	maxAge     = math.MaxUint16
+)
+
+// olderBy reports whether a version of Windows runs an image, and how many builds
+// older that is. An image that states no version counts as the oldest.
+func olderBy(node, image string) (builds int, ok bool) {
+	if node == "" {
+		return 0, true
+	}
+	if image == "" {
+		return maxAge, true
+	}
+	nodeRelease, nodeBuild := build(node)
+	imageRelease, imageBuild := build(image)
+	return nodeBuild - imageBuild, nodeRelease == imageRelease && min(nodeBuild, server2022) <= imageBuild && imageBuild <= nodeBuild
+}
+
+// build splits a version of Windows: 10.0.17763.5458 is the build 17763 of the release 10.0.
+func build(version string) (release string, number int) {
+	parts := strings.SplitN(version+"..", ".", 4)
+	n, _ := strconv.ParseUint(parts[2], 10, 16) // one that is no number is 0
+	return parts[0] + "." + parts[1], int(n)
 }
 
 // A cpu is an architecture and its variant, each in one spelling. The variant has no "v".
