@@ -39,8 +39,10 @@ type Flags struct {
 
 // Settings are what the flags ask for.
 type Settings struct {
+	// Chain's Timeout is that of -timeout on a terminal, where a helper may prompt.
 	Chain keychain.Options
-	// Resolver's Timeout is that of -timeout.
+	// Resolver's Timeout is that of -timeout. It limits each call; to limit all of
+	// them together, as the flag promises, give them one context with this timeout.
 	Resolver resolve.Options
 	// Plugins are the kubelet's. Put them before Logins, since no provider is asked after ECR's has failed.
 	Plugins []keychain.Provider

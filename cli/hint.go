@@ -2,6 +2,7 @@ package cli
 
 import (
 	"fmt"
+	"regexp"
 	"strings"
 
 	"github.com/ctxchain/ctxchain/internal/errs"
@@ -30,21 +31,21 @@ var flagHints = []string{
 	"echo REGISTRY |", "echo SERVER |",
 }
 
-// Reword returns a copy of a lookup's error whose hint names the flags of
+// firstHost finds the host that the hint is for, in a message that names several. Check may put the part before them.
+var firstHost = regexp.MustCompile(`^(?:the manifest was read, but not its \w+ \S+: )?at (\S+): `)
+
+// Reword returns a copy of a lookup's [keychain.Error] whose hint names the flags of
 // [AddFlags] in place of Go options, and has commands that can be run as they
-// stand. Any other error gets the Reason InvalidConfig. It returns nil for nil.
-func Reword(err error) *keychain.Error {
-	if err == nil {
-		return nil
-	}
+// stand. It returns any other error, and nil, as it is.
+func Reword(err error) error {
 	failure, ok := errs.AsType[*keychain.Error](err)
 	if !ok {
-		return &keychain.Error{Reason: keychain.InvalidConfig, Message: err.Error(), Err: err}
+		return err
 	}
 	reworded := *failure
 	host, _, _ := strings.Cut(failure.Target, "/")
-	if rest, several := strings.CutPrefix(failure.Message, "at "); several { // the first host is the one that the hint is for
-		host, _, _ = strings.Cut(rest, ": ")
+	if first := firstHost.FindStringSubmatch(failure.Message); first != nil {
+		host = first[1]
 	}
 	server := host
 	if host == regname.Hub {

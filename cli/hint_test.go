@@ -39,6 +39,11 @@ func literals(t *testing.T, dir string) (texts []string) {
 	return texts
 }
 
+func hintOf(e *keychain.Error) string {
+	errors.As(cli.Reword(e), &e)
+	return e.Hint
+}
+
 // A hint that is added to the library, or reworded there, must not leave a Go option in a tool's output.
 func TestNoHintNamesAnOption(t *testing.T) {
 	set := flag.NewFlagSet("tool", flag.ContinueOnError)
@@ -55,7 +60,7 @@ func TestNoHintNamesAnOption(t *testing.T) {
 		t.Fatalf("only these hints were found: %q", hints)
 	}
 	for _, hint := range hints {
-		got := cli.Reword(&keychain.Error{Target: "reg.example/app:v1", Hint: hint}).Hint
+		got := hintOf(&keychain.Error{Target: "reg.example/app:v1", Hint: hint})
 		if namesAnOption.MatchString(got) || strings.Contains(got, "HOST") {
 			t.Errorf("%q became %q", hint, got)
 		}
@@ -73,14 +78,16 @@ func TestReword(t *testing.T) {
 		"check the name, or run: docker login 'a;b.example'":                {Target: "a;b.example/app", Hint: "log in, or check the name"},
 		"echo https://index.docker.io/v1/ | docker-credential-pass get":     {Target: "index.docker.io/library/app", Hint: "echo REGISTRY | docker-credential-pass get"},
 		"pass -plain-http mirror.example:5000":                              {Target: "reg.example/app", Message: "at mirror.example:5000: no TLS", Hint: "list it in resolve.Options.PlainHTTP"},
+		"pass -plain-http cache.example":                                    {Target: "reg.example/app", Message: "the manifest was read, but not its layer sha256:aa: at cache.example: no TLS", Hint: "list it in resolve.Options.PlainHTTP"},
 		`"image":"reg.example/app"}' | '/my plugins/ecr'`:                   {Target: "reg.example/app", Hint: "to see why, run: /my plugins/ecr, with a CredentialProviderRequest on its input"},
 		"a hint that names nothing, not even AZURE_AUTHORITY_HOST, is kept": {Hint: "a hint that names nothing, not even AZURE_AUTHORITY_HOST, is kept"},
 	} {
 		original := e.Hint
-		rig.Contains(t, cli.Reword(&e).Hint, want)
+		rig.Contains(t, hintOf(&e), want)
 		rig.Equal(t, "the original", e.Hint, original)
 	}
-	rig.Equal(t, "another error", cli.Reword(errors.New("bad flag")).Error(), "InvalidConfig: bad flag")
+	rig.Equal(t, "another error", cli.Reword(errors.New("bad flag")).Error(), "bad flag")
+	rig.NoError(t, cli.Reword(nil))
 }
 
 func TestCommandKeepsEachWord(t *testing.T) {

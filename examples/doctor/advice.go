@@ -7,11 +7,12 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 
+	"github.com/google/go-containerregistry/pkg/v1/remote/transport"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/ctxchain/ctxchain/cli"
 	"github.com/ctxchain/ctxchain/keychain"
@@ -19,11 +20,11 @@ import (
 	"github.com/ctxchain/ctxchain/resolve"
 )
 
-// advise fills in the cause and the fix.
+// cloudRegistry matches ECR, ACR and Google's registries, where a node mostly pulls with its own identity.
+var cloudRegistry = regexp.MustCompile(`\.dkr[.-]ecr|\.azurecr\.|\bgcr\.io$|\.pkg\.dev$`)
+
+// advise fills in the cause and the fix of a failure.
 func (s *subject) advise(ctx context.Context, resolver *resolve.Resolver, d *diagnosis) {
-	if d.OK {
-		return
-	}
 	d.Cause = strings.TrimPrefix(d.Error.Provider+": ", ": ") + d.Error.Message
 	d.Fix = d.Error.Hint
 	inCluster := s.reader != nil
@@ -42,13 +43,15 @@ func (s *subject) advise(ctx context.Context, resolver *resolve.Resolver, d *dia
 	case inCluster && d.Error.Reason == keychain.Unauthorized && len(d.Reads) == 1:
 		s.adviseOnSecrets(ctx, d)
 	case inCluster && d.Error.Reason == keychain.InvalidConfig && s.secretIn(d.Error.Message) != "":
-		d.Fix = "replace the secret. " + s.writeSecret(s.secretIn(d.Error.Message), d)
+		d.Fix = "replace the secret. " + s.replaceSecret(s.secretIn(d.Error.Message), d)
 	case inCluster && d.Error.Reason == keychain.RateLimited:
 		d.Fix = "wait, or give the pod a pull secret, since registries allow more to those who log in"
 	case keychain.Transient(d.Error):
 		d.Fix = cmp.Or(d.Fix, "try again; if it lasts, check that server and the network on the way to it")
+	case d.Error.Provider == "" && errors.As(d.Error, new(*transport.Error)):
+		d.Fix = cmp.Or(d.Fix, "ask the registry's operator about its answer")
 	}
-	d.Fix = cmp.Or(d.Fix, "ask the registry's operator about its answer")
+	d.Fix = cmp.Or(d.Fix, "remove that cause, and run doctor again")
 	d.Error.Hint = d.Fix
 }
 
@@ -69,7 +72,7 @@ func (s *subject) adviseOnSecrets(ctx context.Context, d *diagnosis) {
 	for _, step := range d.Error.Trace {
 		if name := s.secretIn(step.Source); name != "" && step.Outcome == keychain.OutcomeRefused {
 			d.Cause = fmt.Sprintf("the registry refused the login in %s (%s)", step.Source, step.Message)
-			d.Fix = "check that the repository exists and that this user may pull it. If the password is wrong, replace the whole secret. " + s.writeSecret(name, d)
+			d.Fix = "check that the repository exists and that this user may pull it. If the password is wrong, replace the secret, which drops any other login in it. " + s.replaceSecret(name, d)
 			if strings.Contains(d.Error.Hint, "white space") {
 				d.Cause += "; " + d.Error.Hint
 			}
@@ -77,20 +80,22 @@ func (s *subject) adviseOnSecrets(ctx context.Context, d *diagnosis) {
 		}
 	}
 
-	host, names := registryOf(d), s.workload.PullSecrets
+	names := validNames(s.workload.PullSecrets)
 	if s.pod == "" {
 		names = slices.Concat(names, s.accountSecrets)
 	}
-	d.Cause = "the registry wants a login, and no pull secret has one for " + host
-	for _, name := range slices.DeleteFunc(slices.Clone(names), func(name string) bool { return validation.IsDNS1123Subdomain(name) != nil }) {
+	d.Cause = "the registry wants a login, and no pull secret has one for " + d.Image.Repository
+	for _, name := range names {
 		secret, err := s.reader.Secret(ctx, s.workload.Namespace, name)
 		if errors.Is(err, cluster.ErrNotFound) {
 			d.Cause = fmt.Sprintf("the registry wants a login, and secret %s/%s does not exist", s.workload.Namespace, name)
-			d.Fix = "create it. " + s.writeSecret(name, d)
+			d.Fix = "create it. " + s.createSecret(name, d)
 			return
 		}
 		var config struct{ Auths map[string]struct{} }
-		if json.Unmarshal(secret.Data[corev1.DockerConfigJsonKey], &config) == nil && len(config.Auths) > 0 {
+		if err == nil && secret.Type != string(corev1.SecretTypeDockerConfigJson) && secret.Type != string(corev1.SecretTypeDockercfg) {
+			d.Cause += fmt.Sprintf("; secret %s/%s has the type %.80q, which the kubelet ignores", s.workload.Namespace, name, secret.Type)
+		} else if json.Unmarshal(secret.Data[corev1.DockerConfigJsonKey], &config) == nil && len(config.Auths) > 0 {
 			keys := slices.Sorted(maps.Keys(config.Auths))[:min(len(config.Auths), 3)]
 			for i, key := range keys {
 				keys[i] = key[strings.LastIndexByte(key, '@')+1:] // without any password that was typed into it
@@ -109,12 +114,15 @@ func (s *subject) adviseOnSecrets(ctx context.Context, d *diagnosis) {
 	for _, name := range append(slices.Clone(s.accountSecrets), name) {
 		account.ImagePullSecrets = append(account.ImagePullSecrets, corev1.LocalObjectReference{Name: name})
 	}
-	patch, _ := json.Marshal(account) // it holds only strings
-	if len(s.workload.PullSecrets) > 0 {
-		d.Fix = "create a secret, and add " + name + " to imagePullSecrets in the pod's template. " + s.writeSecret(name, d)
+	patch, _ := json.Marshal(account)                       // it holds only strings
+	if len(s.workload.PullSecrets) > 0 || s.accountUnread { // the patch would replace a list that is not known
+		d.Fix = "create a secret, and add " + name + " to imagePullSecrets in the pod's template. " + s.createSecret(name, d)
 	} else {
-		d.Fix = "create a secret for the ServiceAccount, and then create the pod again. " + s.writeSecret(name, d) +
+		d.Fix = "create a secret for the ServiceAccount, and then create the pod again. " + s.createSecret(name, d) +
 			" && " + s.command("patch", "serviceaccount", s.workload.ServiceAccountName(), "-p", string(patch))
+	}
+	if cloudRegistry.MatchString(registryOf(d)) && !s.localLogins {
+		d.Fix = "a node mostly pulls from this registry with its own cloud identity, so check the access of that first; -local-logins tries yours in its place. If it has none, " + d.Fix
 	}
 }
 
@@ -132,11 +140,14 @@ func (s *subject) secretIn(text string) string {
 	return name[:strings.IndexAny(name+" ", " ,:")]
 }
 
-// writeSecret returns a command that creates or replaces a secret, and keeps the password out of the shell's history.
-func (s *subject) writeSecret(name string, d *diagnosis) string {
+// createSecret returns a command that keeps the password out of the shell's history. It fails if the secret exists.
+func (s *subject) createSecret(name string, d *diagnosis) string {
 	return "Run this, and type the user name and then the password:\n" + `read -r user && read -rs password && ` +
-		s.command("create", "secret", "docker-registry", name, "--docker-server="+registryOf(d)) +
-		` --docker-username="$user" --docker-password="$password" --dry-run=client -o yaml | ` + s.command("apply", "-f", "-")
+		s.command("create", "secret", "docker-registry", name, "--docker-server="+registryOf(d)) + ` --docker-username="$user" --docker-password="$password"`
+}
+
+func (s *subject) replaceSecret(name string, d *diagnosis) string {
+	return s.createSecret(name, d) + " --dry-run=client -o yaml | " + s.command("apply", "-f", "-")
 }
 
 func (s *subject) command(args ...string) string {

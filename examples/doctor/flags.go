@@ -5,7 +5,7 @@ import (
 	"flag"
 	"fmt"
 	"io"
-	"slices"
+	"regexp"
 	"strings"
 
 	"github.com/ctxchain/ctxchain/cli"
@@ -30,8 +30,6 @@ type options struct {
 func (o *options) inCluster() bool {
 	return o.pod != "" || o.namespace != "" || o.serviceAccount != "" || len(o.secrets) > 0
 }
-
-func (o *options) usesLocalLogins() bool { return o.localLogins || o.given["providers"] }
 
 func parseArgs(args []string, stderr io.Writer) (*options, error) {
 	f := flag.NewFlagSet("doctor", flag.ContinueOnError)
@@ -88,13 +86,22 @@ func parseArgs(args []string, stderr io.Writer) (*options, error) {
 	return o, nil
 }
 
-// findPod takes pod/NAME out of the arguments.
+// kubectl's names for a pod, and for what owns pods.
+var (
+	podKind   = regexp.MustCompile(`^(po|pods?)$`)
+	ownerKind = regexp.MustCompile(`^(deploy|sts|ds|rs|(deployment|statefulset|daemonset|replicaset|job|cronjob)s?)(\.apps|\.batch)?$`)
+)
+
+// findPod takes pod/NAME, or pod NAME, out of the arguments.
 func (o *options) findPod() error {
+	if len(o.images) == 2 && podKind.MatchString(o.images[0]) {
+		o.images = []string{"pod/" + o.images[1]}
+	}
 	for _, arg := range o.images {
 		switch kind, name, _ := strings.Cut(arg, "/"); {
-		case slices.Contains([]string{"deploy", "deployment", "statefulset", "daemonset", "job"}, kind) && name != "":
+		case ownerKind.MatchString(kind) && name != "":
 			return fmt.Errorf("name one of the pods of %q; for an image of that name, write docker.io/ before it", arg)
-		case !slices.Contains([]string{"po", "pod", "pods"}, kind) || name == "":
+		case !podKind.MatchString(kind) || name == "":
 		case len(o.images) > 1:
 			return errors.New("name one pod, or else images")
 		default:

@@ -22,32 +22,37 @@ import (
 	"os"
 	"os/signal"
 	"slices"
+	"strings"
 	"sync"
 	"syscall"
 
 	"github.com/ctxchain/ctxchain/cli"
 	"github.com/ctxchain/ctxchain/keychain"
 	"github.com/ctxchain/ctxchain/providers"
+	"github.com/ctxchain/ctxchain/providers/cluster"
 	"github.com/ctxchain/ctxchain/resolve"
 )
 
 func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	passed, err := run(ctx, os.Args[1:], os.Stdout, os.Stderr)
+	code := run(ctx, os.Args[1:], os.Stdout, os.Stderr)
 	stop()
-	switch {
-	case errors.Is(err, flag.ErrHelp):
-	case errors.Is(err, errUsage):
-		os.Exit(2)
-	case err != nil:
-		fmt.Fprintln(os.Stderr, "doctor:", err)
-		os.Exit(2)
-	case !passed:
-		os.Exit(1)
-	}
+	os.Exit(code)
 }
 
-func run(ctx context.Context, args []string, stdout, stderr io.Writer) (passed bool, _ error) {
+func run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
+	switch passed, err := examine(ctx, args, stdout, stderr); {
+	case passed, errors.Is(err, flag.ErrHelp):
+		return 0
+	case err == nil:
+		return 1
+	case !errors.Is(err, errUsage):
+		fmt.Fprintln(stderr, "doctor:", err)
+	}
+	return 2
+}
+
+func examine(ctx context.Context, args []string, stdout, stderr io.Writer) (passed bool, _ error) {
 	opts, err := parseArgs(args, stderr)
 	if err != nil {
 		return false, err
@@ -67,11 +72,19 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) (passed b
 
 	sources := slices.Concat(settings.Plugins, settings.Logins)
 	if opts.inCluster() {
-		if err := s.read(ctx, opts); err != nil {
-			return false, err
-		}
-		if !opts.usesLocalLogins() {
+		if s.localLogins = (opts.localLogins || opts.given["providers"]) && len(settings.Logins) > 0; !s.localLogins {
 			sources = settings.Plugins
+		}
+		read := make(chan error, 1)
+		go func() { read <- s.read(ctx) }() // client-go does not pass ctx to a kubeconfig's login program
+		select {
+		case err = <-read:
+		case <-ctx.Done():
+		}
+		if ctx.Err() != nil {
+			return false, fmt.Errorf("gave up waiting for the API server, or for the kubeconfig's login program: %w", ctx.Err())
+		} else if err != nil {
+			return false, err
 		}
 		secrets, err := providers.Select(providers.Options{Cluster: s.secretReader()}, "pullsecrets")
 		if err != nil {
@@ -82,6 +95,9 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) (passed b
 	chain := keychain.New(settings.Chain, sources...)
 	defer chain.Close() // ends any helper that still runs
 	diagnoses := s.diagnose(ctx, resolve.New(chain, settings.Resolver).For(s.workload))
+	if slices.ContainsFunc(diagnoses, diagnosis.isSchema1) {
+		s.notes = append(s.notes, "An image has a manifest of Docker's schema 1, which containerd 2.1 and later refuse. For such a node, build and push it again.")
+	}
 
 	if opts.json {
 		for _, d := range diagnoses {
@@ -90,6 +106,9 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) (passed b
 		}
 	} else {
 		printChecklists(stdout, s, diagnoses)
+	}
+	if slices.ContainsFunc(diagnoses, diagnosis.isInconclusive) {
+		return false, errors.New("could not find out whether every pull would work")
 	}
 	return !slices.ContainsFunc(diagnoses, func(d diagnosis) bool { return !d.OK }), nil
 }
@@ -104,6 +123,20 @@ type diagnosis struct {
 	Notes []string        `json:"notes,omitempty"`
 }
 
+func (d diagnosis) isSchema1() bool {
+	return strings.HasPrefix(d.Image.MediaType, "application/vnd.docker.distribution.manifest.v1")
+}
+
+// isInconclusive reports whether the failure is doctor's own, which a node would not have.
+func (d diagnosis) isInconclusive() bool {
+	if d.OK {
+		return false
+	}
+	badPlatform := d.Error.Reason == keychain.InvalidConfig && len(d.Reads) == 0
+	secretUnread := errors.Is(d.Error, cluster.ErrForbidden) || (d.Error.Provider == "pullsecrets" && d.Error.Reason != keychain.InvalidConfig)
+	return badPlatform || secretUnread || d.Error.Reason == keychain.Canceled
+}
+
 // diagnose checks the images all at once, so that a registry that hangs takes no time from another.
 func (s *subject) diagnose(ctx context.Context, resolver *resolve.Resolver) []diagnosis {
 	diagnoses := make([]diagnosis, len(s.images))
@@ -111,8 +144,10 @@ func (s *subject) diagnose(ctx context.Context, resolver *resolve.Resolver) []di
 	for i, image := range s.images {
 		checks.Go(func() {
 			report, err := resolver.Check(ctx, image, resolve.CheckOptions{Platform: s.platform})
-			diagnoses[i] = diagnosis{OK: err == nil, Report: report, Error: cli.Reword(err)}
-			s.advise(ctx, resolver, &diagnoses[i])
+			diagnoses[i] = diagnosis{OK: err == nil, Report: report}
+			if errors.As(cli.Reword(err), &diagnoses[i].Error) {
+				s.advise(ctx, resolver, &diagnoses[i])
+			}
 		})
 	}
 	checks.Wait()

@@ -32,7 +32,7 @@ func printChecklists(out io.Writer, s *subject, diagnoses []diagnosis) {
 		}
 		if offered := strings.Join(d.Platforms, ", "); d.Platform != "" && d.OK {
 			item(passed, "platform", d.Platform)
-		} else if !d.OK && d.Platform == "" && offered != "" && d.Reads[len(d.Reads)-1].OK {
+		} else if !d.OK && d.Error.Reason == keychain.NotFound && d.Platform == "" && offered != "" && d.Reads[len(d.Reads)-1].OK {
 			item(failed, "platform", "it has "+offered)
 		}
 		if d.OK {

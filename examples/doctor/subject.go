@@ -3,10 +3,14 @@ package main
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
+	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/client-go/kubernetes"
 	_ "k8s.io/client-go/plugin/pkg/client/auth/oidc" // as in kubectl
 	"k8s.io/client-go/tools/clientcmd"
@@ -28,6 +32,8 @@ type subject struct {
 	workload       keychain.Workload
 	pod            string
 	accountSecrets []string
+	accountUnread  bool // it may have secrets that are not known here
+	localLogins    bool // this machine's stand in for the node's identity
 }
 
 // connect finds the cluster and the namespace as kubectl does. It sends nothing.
@@ -64,9 +70,9 @@ func (s *subject) connect(opts *options) error {
 }
 
 // read gets the pod, if there is one, and its node and ServiceAccount.
-func (s *subject) read(ctx context.Context, opts *options) error {
+func (s *subject) read(ctx context.Context) error {
 	identity := "The node's own identity is not known here, and may be let in where these secrets are not. To try this machine's logins in its place, pass -local-logins."
-	if opts.usesLocalLogins() {
+	if s.localLogins {
 		identity = "This machine's logins stood in for the node's own identity, which may have more or less access."
 	}
 	s.notes = []string{identity, "The node's network is not known here. It may differ from this machine's in DNS, firewalls, proxies, mirrors and trusted CAs."}
@@ -77,29 +83,41 @@ func (s *subject) read(ctx context.Context, opts *options) error {
 			return fmt.Errorf("reading pod %s/%s: %w", s.workload.Namespace, s.pod, err)
 		}
 		s.workload, s.images = clientgo.Workload(s.workload.Namespace, &pod.Spec), clientgo.Images(&pod.Spec)
+		for _, c := range slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers) {
+			if c.ImagePullPolicy == corev1.PullNever {
+				s.notes = append(s.notes, fmt.Sprintf("Container %q has imagePullPolicy Never, so its image must be on the node already.", c.Name))
+			}
+		}
 		if s.platform == "" {
 			s.platform = s.platformOf(ctx, &pod.Spec)
 		}
 	}
-	account, _ := s.reader.ServiceAccount(ctx, s.workload.Namespace, s.workload.ServiceAccountName()) // each check reports any failure
-	s.accountSecrets = account.PullSecrets
+	account, err := s.reader.ServiceAccount(ctx, s.workload.Namespace, s.workload.ServiceAccountName())
+	s.accountSecrets, s.accountUnread = validNames(account.PullSecrets), err != nil && !errors.Is(err, cluster.ErrNotFound)
 	return nil
+}
+
+// validNames drops what no secret can be called. The API server lets a tenant write any text there.
+func validNames(names []string) []string {
+	return slices.DeleteFunc(slices.Clone(names), func(name string) bool { return validation.IsDNS1123Subdomain(name) != nil })
 }
 
 func (s *subject) platformOf(ctx context.Context, pod *corev1.PodSpec) string {
 	os, architecture, unknown := pod.NodeSelector[corev1.LabelOSStable], pod.NodeSelector[corev1.LabelArchStable], "The pod has no node yet"
+	build := pod.NodeSelector[corev1.LabelWindowsBuild]
 	if pod.NodeName != "" {
 		unknown = "The pod's node cannot be read, or names no platform"
 		if node, err := s.clientset.CoreV1().Nodes().Get(ctx, pod.NodeName, metav1.GetOptions{}); err == nil {
 			os = cmp.Or(node.Status.NodeInfo.OperatingSystem, node.Labels[corev1.LabelOSStable], os)
 			architecture = cmp.Or(node.Status.NodeInfo.Architecture, node.Labels[corev1.LabelArchStable], architecture)
+			build = cmp.Or(node.Labels[corev1.LabelWindowsBuild], build)
 		}
 	}
 	if architecture == "" {
 		s.notes = append(s.notes, unknown+", so any platform passes. To require one, pass -platform.")
 		return ""
 	}
-	return cmp.Or(os, "linux") + "/" + architecture
+	return strings.TrimSuffix(cmp.Or(os, "linux")+"/"+architecture+":"+build, ":")
 }
 
 // secretReader returns where pull secrets are read. For a pod that exists, the kubelet

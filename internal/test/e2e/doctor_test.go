@@ -138,7 +138,7 @@ func doctor(t *testing.T, n *keychaintest.Network, api apiServer) {
 		"this machine alone":               {0, image + " -context shop", []string{"config.json", "-context has no effect"}},
 		"a pod that is imagined":           {0, "-n shop -service-account app -secret regcred -platform linux/amd64 " + image, []string{"secret shop/regcred", "linux/amd64"}},
 		"the context's namespace":          {0, strings.Replace(healthy, "-n shop", "--context shop -secret x", 1), []string{"A pull would work", "-secret has no effect"}},
-		"a user who may not read secrets":  {1, "-context nobody -n shop -secret regcred " + image, []string{"secret shop/regcred is forbidden", "kubectl -n shop --context nobody auth can-i"}},
+		"a user who may not read secrets":  {2, "-context nobody -n shop -secret regcred " + image, []string{"secret shop/regcred is forbidden", "kubectl -n shop --context nobody auth can-i"}},
 		"a pod that does not exist":        {2, "pod/web-1", []string{"reading pod default/web-1", "not found"}},
 	} {
 		t.Run(name, func(t *testing.T) { c.runs(t, tt.code, tt.args, tt.texts...) })
