@@ -10,7 +10,7 @@
 //
 // A helper takes no flags, so its settings are variables:
 //
-//	CTXCHAIN_TIMEOUT                            how long it may take; the default is 20s
+//	CTXCHAIN_TIMEOUT                            how long it may take; the default is 20s, and no source gets more than 30s
 //	CTXCHAIN_IMAGE_CREDENTIAL_PROVIDER_CONFIG   the kubelet's plugin configuration
 //	CTXCHAIN_IMAGE_CREDENTIAL_PROVIDER_BIN_DIR  the directory of the plugins
 package main
@@ -81,7 +81,7 @@ func (helper) Get(server string) (user, secret string, _ error) {
 	case login != nil:
 		return login.Username, login.Password, nil
 	case errors.As(err, &failure) && failure.Provider == "ecr": // its failure at ECR Public is passed over, and is no error
-		return "", "", fmt.Errorf("%s: %w", program, err)
+		return "", "", fmt.Errorf("%s: %w", program, forUsers(*failure))
 	}
 	explain(chain.Status())
 	return "", "", credentials.NewErrCredentialsNotFound()
@@ -94,11 +94,19 @@ func explain(status keychain.Status) {
 			row.Reason, row.Message = keychain.ProviderTimeout, "no answer in time"
 		}
 		if row.Reason != "" {
-			warn(&keychain.Error{Reason: row.Reason, Provider: row.Provider, Message: row.Message, Hint: row.Hint})
+			warn(forUsers(keychain.Error{Reason: row.Reason, Provider: row.Provider, Message: row.Message, Hint: row.Hint}))
 		} else if row.Message != "" {
 			warn(fmt.Errorf("%s: %s", row.Provider, row.Message))
 		}
 	}
+}
+
+// forUsers drops a hint that names a Go option, which no user of a helper can set.
+func forUsers(failure keychain.Error) error {
+	if strings.Contains(failure.Hint, "Options.") || strings.HasSuffix(failure.Hint, " option") {
+		failure.Hint = ""
+	}
+	return &failure
 }
 
 // sources goes on without what is broken, so that a bad setting breaks no public pull.

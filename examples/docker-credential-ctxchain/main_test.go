@@ -95,6 +95,9 @@ func TestNoPublicPullBreaks(t *testing.T) {
 	if stdout, _, ok := call(t, "get", ecr); ok || !strings.Contains(stdout, "ProviderDenied") {
 		t.Errorf("a private ECR registry gives: %s", stdout)
 	}
+	if stdout, _, _ := call(t, "get", "111122223333.dkr.ecr.cn-north-1.amazonaws.com.cn"); !strings.Contains(stdout, "PartitionMismatch") || strings.Contains(stdout, "Options") {
+		t.Errorf("a registry in another partition gives: %s", stdout)
+	}
 
 	n.Setenv("CTXCHAIN_TIMEOUT", "soon")
 	n.Setenv("CTXCHAIN_IMAGE_CREDENTIAL_PROVIDER_CONFIG", "missing.yaml")
