@@ -24,7 +24,7 @@ func Nearest(wanted string, tags []string) []string {
 		other := simplify(tag)
 		switch edits := distance(plain, other, allowed); {
 		case tag == wanted:
-		case edits == 0, edits <= allowed && edits < len(plain):
+		case edits == 0, edits <= allowed && edits < min(len(wanted), len(tag)):
 			near = append(near, scored{tag, edits})
 		case strings.HasPrefix(other, plain+"."), strings.HasPrefix(plain, other+"."):
 			near = append(near, scored{tag, allowed + max(len(other)-len(plain), len(plain)-len(other))})
