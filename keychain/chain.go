@@ -103,6 +103,7 @@ func New(opts Options, providers ...Provider) *Chain {
 		fetches:    map[*fetch]struct{}{},
 		afterClose: map[*func()]struct{}{},
 	}}
+	c.generations.Pinned = func(g *generation) bool { return g.ofProcess }
 	c.generations.Evicted = func(g *generation) { g.ended.Store(true) } // since Invalidate could no longer find it
 	c.caches = c.newCaches(providers, inRoot)
 	return c

@@ -201,7 +201,7 @@ func (q *query) refusedRequest(readsBefore uint64) Request {
 // usable returns the cached result of state, if that can be used without a fetch.
 func (e *entry) usable(state *entryState, now time.Time, source string) (providerResult, bool) {
 	cached := state.cached
-	if cached == nil {
+	if cached == nil || e.generation.isOver() { // an invalidated entry stays while it has an abandoned fetch
 		return providerResult{}, false
 	}
 	if due(cached.recheckAt, now) {

@@ -2,6 +2,7 @@ package keychain_test
 
 import (
 	"context"
+	"fmt"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -51,6 +52,23 @@ func TestInvalidate(t *testing.T) {
 		time.Sleep(2 * time.Second)
 		wantPassword(t, view, "new")
 	})
+	run(t, "it drops a result whose refresh ignores its context", func(t *testing.T) {
+		p := ownStub(issues(time.Hour, "revoked"))
+		view := newChain(t, keychain.Options{}, p).For(teamA)
+		wantPassword(t, view, "revoked")
+		release := make(chan struct{})
+		defer close(release)
+		p.set(func(context.Context, keychain.Request) (keychain.Result, error) {
+			<-release
+			return keychain.Result{}, nil
+		})
+		time.Sleep(50 * time.Minute)
+		wantPassword(t, view, "revoked")
+		time.Sleep(time.Minute)
+		view.Invalidate("a")
+		wantPassword(t, view, "")
+		p.wantFetches(t, 2)
+	})
 	run(t, "an Authenticator that is held gives the new credential", func(t *testing.T) {
 		p := ownStub(gives(time.Hour, "secret=old"))
 		view := newChain(t, keychain.Options{}, p).For(teamA)
@@ -78,5 +96,16 @@ func TestOnChange(t *testing.T) {
 		wantPassword(t, chain, "mended")
 		synctest.Wait()
 		equal(t, "what was heard", heard, []keychain.Reason{keychain.ProviderUnavailable})
+	})
+}
+
+func TestManyNamespaces(t *testing.T) {
+	run(t, "do not push out the process's token", func(t *testing.T) {
+		cloud := newStub("cloud", keychain.Normal, gives(time.Hour, "cloud"))
+		chain := newChain(t, keychain.Options{}, ownStub(gives(time.Hour)), cloud)
+		for i := range 10_100 {
+			wantPassword(t, chain.For(keychain.Workload{Namespace: fmt.Sprint("tenant-", i)}), "cloud")
+		}
+		cloud.wantFetches(t, 1)
 	})
 }

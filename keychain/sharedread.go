@@ -15,7 +15,8 @@ import (
 // all depend on: a file, a pod's secrets, or the token that each scope exchanges
 // for its own. Make it a field of the provider. The zero value is ready to use. It
 // is safe for concurrent use, starts no goroutine, and must not be copied. It keeps
-// 10,000 readings and 16 MiB at most, and obeys [Chain.Invalidate].
+// 10,000 readings and 16 MiB at most, and obeys [Chain.Invalidate]. Chains that have
+// a provider in common do not share its readings.
 type SharedRead[T any] struct {
 	// AcrossWorkloads is for what belongs to no workload, such as the process's own
 	// identity. Unless it is set, each workload has readings of its own.
@@ -42,6 +43,7 @@ type Reading[T any] struct {
 }
 
 type readKey struct {
+	core     *core // of the chain that it is read for, or nil; each chain invalidates its own
 	workload [sha256.Size]byte
 	key      string
 }
@@ -51,15 +53,14 @@ type readOutcome[T any] struct {
 	Reading[T] // after a failure, Value is that of the last reading
 	err        error
 
-	core       *core // of the chain that it was read for, or nil
 	generation *generation
-	serial     uint64    // its place among that chain's reads
+	serial     uint64    // its place among its chain's reads
 	rereadAt   time.Time // when the last read began that was made only because of a refusal
 }
 
 // serves reports whether a fetch may use the outcome, its Until apart.
 func (s *SharedRead[T]) serves(o *readOutcome[T], req Request) bool {
-	readSince := req.core != nil && o.core == req.core && o.serial > req.readsBefore
+	readSince := req.core != nil && o.serial > req.readsBefore
 	return !o.generation.isOver() && (!req.Refused || readSince || time.Since(o.rereadAt) < s.RereadEvery)
 }
 
@@ -90,13 +91,13 @@ func (s *SharedRead[T]) Get(ctx context.Context, req Request, read func(previous
 	if len(keys) == 0 {
 		keys = []string{""}
 	}
-	first := readKey{key: keys[0]}
+	first := readKey{core: req.core, key: keys[0]}
 	if !s.AcrossWorkloads {
 		first.workload = req.Workload.sum()
 	}
 	for {
 		s.mu.Lock()
-		last, holds := s.last(first.workload, keys)
+		last, holds := s.last(first, keys)
 		if holds && s.serves(last, req) {
 			s.mu.Unlock()
 			return last.result()
@@ -125,9 +126,9 @@ func (s *SharedRead[T]) Get(ctx context.Context, req Request, read func(previous
 }
 
 // last returns an outcome under one of the keys that still holds, or else the first that has ceased to.
-func (s *SharedRead[T]) last(workload [sha256.Size]byte, keys []string) (last *readOutcome[T], holds bool) {
+func (s *SharedRead[T]) last(first readKey, keys []string) (last *readOutcome[T], holds bool) {
 	for _, key := range keys {
-		outcome, ok := s.kept.Get(readKey{workload, key})
+		outcome, ok := s.kept.Get(readKey{first.core, first.workload, key})
 		if ok && time.Now().Before(outcome.Until) && !outcome.generation.isOver() {
 			return outcome, true
 		}
@@ -150,7 +151,7 @@ func (s *SharedRead[T]) join(key readKey) (_ *runningRead[T], joined bool) {
 }
 
 func (s *SharedRead[T]) run(ctx context.Context, req Request, key readKey, last *readOutcome[T], read func(T) (Reading[T], error), running *runningRead[T]) (Reading[T], error) {
-	outcome := &readOutcome[T]{core: req.core, rereadAt: last.rereadAt}
+	outcome := &readOutcome[T]{rereadAt: last.rereadAt}
 	if req.Refused {
 		outcome.rereadAt = time.Now()
 	}
@@ -168,7 +169,7 @@ func (s *SharedRead[T]) run(ctx context.Context, req Request, key readKey, last 
 	}
 	if ctx.Err() == nil { // otherwise it may say more about this caller than about the source
 		running.outcome = outcome
-		s.kept.Put(readKey{key.workload, outcome.Key}, outcome, bounded.Charge{Owner: req.Workload.Namespace, Bytes: len(outcome.Key) + max(outcome.Size, 0)})
+		s.kept.Put(readKey{key.core, key.workload, outcome.Key}, outcome, bounded.Charge{Owner: req.Workload.Namespace, Bytes: len(outcome.Key) + max(outcome.Size, 0)})
 	}
 	return outcome.result()
 }

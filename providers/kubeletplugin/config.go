@@ -175,7 +175,7 @@ func newPlugin(raw []byte, configVersion, binDir string) (*plugin, error) {
 		return nil, fmt.Errorf("name: %q is not the name of a file, without spaces", scrub.Name(c.Name))
 	}
 	p := &plugin{name: c.Name, apiVersion: c.APIVersion, token: c.TokenAttributes, command: &child.Command{Args: c.Args}}
-	p.responses.AcrossWorkloads = true // the keys tell callers apart
+	p.nodeResponses.AcrossWorkloads = true
 	if err := checkVersion(protocolGroup, c.APIVersion); err != nil {
 		return nil, err
 	}

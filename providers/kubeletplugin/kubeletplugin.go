@@ -67,8 +67,9 @@ type plugin struct {
 	cluster         cluster.Reader
 
 	// The chain keeps a result for each repository, but a response may say that it
-	// covers a whole host, or all of them. Its key begins with that of its caller.
-	responses keychain.SharedRead[*checkedResponse]
+	// covers a whole host, or all of them. Its key begins with that of its caller. Those
+	// for workloads are kept apart, so that invalidating a namespace drops them.
+	nodeResponses, workloadResponses keychain.SharedRead[*checkedResponse]
 }
 
 func (p *plugin) Name() string { return p.name }
@@ -94,8 +95,9 @@ func (p *plugin) takesToken(w keychain.Workload) bool {
 }
 
 func (p *plugin) Fetch(ctx context.Context, req keychain.Request) (keychain.Result, error) {
-	who := caller{source: "plugin " + p.name}
+	who, responses := caller{source: "plugin " + p.name}, &p.nodeResponses
 	if p.takesToken(req.Workload) {
+		responses = &p.workloadResponses
 		account, none, found, err := kube.Account(ctx, p.cluster, req.Workload)
 		if !found {
 			return none, err
@@ -109,7 +111,7 @@ func (p *plugin) Fetch(ctx context.Context, req keychain.Request) (keychain.Resu
 	host, _, _ := strings.Cut(repo, "/")
 	keys := map[string]string{registryKey: who.key + "host " + host, imageKey: who.key + "image " + repo, globalKey: who.key + "all"}
 	// A host's images wait for one process, since its response may cover them all.
-	reading, err := p.responses.Get(ctx, req, func(last *checkedResponse) (keychain.Reading[*checkedResponse], error) {
+	reading, err := responses.Get(ctx, req, func(last *checkedResponse) (keychain.Reading[*checkedResponse], error) {
 		got, err := p.run(ctx, who, repo)
 		if failure, ok := errs.AsType[*keychain.Error](err); ok && failure.Reason == keychain.ProviderUnavailable && who.account == nil {
 			// A plugin that turns down a host, such as one in a region that does not exist,

@@ -345,3 +345,19 @@ func TestBrokenPluginIsOneRow(t *testing.T) {
 	rig.Equal(t, "rows", len(chain.Status().Rows), 1)
 	rig.Equal(t, "degraded", chain.Status().Degraded(), true)
 }
+
+func TestInvalidate(t *testing.T) {
+	n := newNode(t, strings.Replace(withToken, "requireServiceAccount: true\n      requiredServiceAccountAnnotationKeys: [role]", "requireServiceAccount: false", 1), perRegistry)
+	n.cluster.Annotate("a/default")
+	chain := n.chain()
+	runsAfter := func(namespace string) int {
+		chain.Invalidate(namespace)
+		before := len(n.requests())
+		for _, view := range []*keychain.Chain{chain, chain.For(keychain.Workload{Namespace: "a"})} {
+			_, err := view.Resolve(rig.Repo(app))
+			rig.NoError(t, err)
+		}
+		return len(n.requests()) - before
+	}
+	rig.Equal(t, "runs at first, and after each invalidation", []int{runsAfter("b"), runsAfter("b"), runsAfter("a"), runsAfter("")}, []int{2, 0, 1, 1})
+}
