@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/google/go-containerregistry/pkg/v1/remote/transport"
@@ -71,11 +72,12 @@ func (c *Chain) failed(cause *Error, records []record) *Error {
 		switch {
 		case slices.Contains(operators, step.Provider):
 			step = Step{Provider: step.Provider, Outcome: step.Outcome, Reason: step.Reason}
-		case step.Source == "": // the texts are a provider's, and not a registry's
-			step.Message, step.Notes = scrub.Paths(step.Message), slices.Clone(step.Notes)
-			for i, note := range step.Notes {
-				step.Notes[i] = scrub.Paths(note)
-			}
+		case step.Source == "": // the message is a provider's, and not a registry's
+			step.Message = scrub.Paths(step.Message)
+		}
+		step.Notes = slices.Clone(step.Notes)
+		for i, note := range step.Notes {
+			step.Notes[i] = scrub.Paths(note)
 		}
 		if n := len(shown.Trace); n == 0 || shown.Trace[n-1].String() != step.String() {
 			shown.Trace = append(shown.Trace, step)
@@ -104,6 +106,9 @@ func (r *record) conceal(cause, shown *Error) {
 			if responded {
 				shown.Message = fmt.Sprintf("the registry answered %d to %s", response.StatusCode, operatorSource)
 			}
+		}
+		if isCause(e) && responded && cause.Reason == NotFound { // it keeps its text, but not the registry's words in it
+			shown.Message = strings.ReplaceAll(shown.Message, a.failure.Summary, strconv.Itoa(response.StatusCode))
 		}
 		shown.Message = strings.ReplaceAll(shown.Message, "accepted "+a.Source, "accepted "+operatorSource)
 		if strings.Contains(shown.Hint, a.Source) {

@@ -164,6 +164,23 @@ func TestTenantSeesNothingOfOthers(t *testing.T) {
 	}
 }
 
+func TestTenantSeesNoPath(t *testing.T) {
+	run(t, "of a source of its own that could not be renewed", func(t *testing.T) {
+		p := ownStub(gives(time.Second, "plugin"))
+		view := newChain(t, keychain.Options{}, p).For(teamA)
+		wantPassword(t, view, "plugin")
+		p.set(func(context.Context, keychain.Request) (keychain.Result, error) {
+			return keychain.Result{}, &keychain.Error{Reason: keychain.ProviderUnavailable, Message: "running /opt/operator/plugin failed"}
+		})
+		time.Sleep(2 * time.Second)
+		err := accepting().try(t, view, "plugin", "")
+		wantError(t, err, keychain.ProviderUnavailable, "/opt/operator")
+		if shown := keychain.TenantMessage(err); strings.Contains(shown, "/opt/operator") {
+			t.Errorf("the tenant reads: %s", shown)
+		}
+	})
+}
+
 // A byRepository gives each repository a scope, as a plugin does.
 type byRepository struct{ *stub }
 

@@ -7,6 +7,8 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/google/go-containerregistry/pkg/v1/remote/transport"
+
 	"github.com/ctxchain/ctxchain/internal/bounded"
 	"github.com/ctxchain/ctxchain/internal/ptr"
 	"github.com/ctxchain/ctxchain/resolve/internal/retry"
@@ -33,6 +35,8 @@ type pauseKey struct {
 type pause struct {
 	until   time.Time
 	failure *verdict.Failure
+	// tenant and repository are those of the call that was told.
+	tenant, repository string
 }
 
 func (c *client) pauseKey() pauseKey {
@@ -50,8 +54,8 @@ func (c *client) Paused(resp *http.Response, retryAfter time.Duration) {
 	if verdict.LeftOrigin(resp.Request) || !verdict.Of(resp, nil).Retry {
 		return
 	}
-	p := pause{time.Now().Add(min(retryAfter, maxPause)), c.Explainer().Explain(resp, nil)}
-	c.pauses.Put(c.pauseKey(), p, bounded.Charge{Owner: c.Tenant, Bytes: len(p.failure.Err.Message)})
+	p := pause{time.Now().Add(min(retryAfter, maxPause)), c.Explainer().Explain(resp, nil), c.Tenant, c.endpoint.Repository}
+	c.pauses.Put(c.pauseKey(), p, bounded.Charge{Owner: c.Tenant, Bytes: len(p.failure.Err.Message) + len(p.repository)})
 	c.host.lastPaused.Store(ptr.To(time.Now()))
 }
 
@@ -77,5 +81,9 @@ func (s *search) awaitPause(ctx context.Context, c *client) *verdict.Failure {
 	failure := *p.failure
 	failure.Err = ptr.To(*failure.Err)
 	failure.Err.RetryAfter = left
+	if p.tenant != c.Tenant && p.repository != c.endpoint.Repository { // the response may name the other tenant's repository
+		failure.Summary = fmt.Sprintf("%d to another request with this credential", failure.Status)
+		failure.Err.Message, failure.Err.Err = "the registry answered "+failure.Summary, &transport.Error{StatusCode: failure.Status}
+	}
 	return &failure
 }

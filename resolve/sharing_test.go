@@ -118,3 +118,38 @@ func TestHugeTokensAreBoundedInBytes(t *testing.T) {
 		rig.Equal(t, "requests for a repository whose token is gone", len(s.Take()), 2)
 	})
 }
+
+func TestTenantReadsNothingSaidToOthers(t *testing.T) {
+	simulate(t, "in a 404 for the operator's credential", func(t *testing.T, s *simulation) {
+		operator, err := static.New(map[string]authn.AuthConfig{host: goodLogin})
+		rig.NoError(t, err)
+		root := resolve.New(rig.Chain(t, keychain.Options{}, operator), resolve.Options{Transport: s.Transport})
+		s.Prepend(memhttp.On(goodManifest, memhttp.Respond(http.StatusNotFound, `{"errors": [{"code": "NOT_FOUND", "message": "robot$platform sees no such artifact"}]}`)))
+		_, err = root.For(keychain.Workload{Namespace: "a"}).Digest(t.Context(), image)
+		rig.Error(t, err, keychain.NotFound, "robot$platform")
+		rig.Contains(t, keychain.TenantMessage(err), "has no tag")
+		wantNone(t, keychain.TenantMessage(err), "robot$platform")
+	})
+	simulate(t, "in a 404 for a part of the image", func(t *testing.T, s *simulation) {
+		operator, err := static.New(map[string]authn.AuthConfig{host: goodLogin})
+		rig.NoError(t, err)
+		root := resolve.New(rig.Chain(t, keychain.Options{}, operator), resolve.Options{Transport: s.Transport})
+		index := `{"schemaVersion": 2, "mediaType": "application/vnd.oci.image.index.v1+json", "manifests": [{"mediaType":
+			"application/vnd.oci.image.manifest.v1+json", "size": 2, "digest": "` + memhttp.Digest + `", "platform": {"os": "linux", "architecture": "amd64"}}]}`
+		s.Prepend(
+			memhttp.On(`/manifests/v1 bearer:good$`, memhttp.Respond(http.StatusOK, index, "Content-Type", "application/vnd.oci.image.index.v1+json")),
+			memhttp.On(goodManifest, memhttp.Respond(http.StatusNotFound, `{"errors": [{"code": "NOT_FOUND", "message": "robot$platform sees no such artifact"}]}`)))
+		_, err = root.For(keychain.Workload{Namespace: "a"}).Check(t.Context(), image, resolve.CheckOptions{Platform: "linux/amd64"})
+		rig.Error(t, err, keychain.NotFound, "robot$platform")
+		wantNone(t, keychain.TenantMessage(err), "robot$platform")
+	})
+	simulate(t, "in a pause of a credential that both have", func(t *testing.T, s *simulation) {
+		root := resolve.New(s.chain, resolve.Options{Transport: s.Transport})
+		s.Prepend(memhttp.On(`/token `, memhttp.Respond(http.StatusTooManyRequests,
+			`{"errors": [{"code": "TOOMANYREQUESTS", "message": "too many pulls of a/unreleased"}]}`, "Retry-After", "50")))
+		rig.Fails(t, root.For(s.workload("a", goodLogin)), host+"/a/unreleased", keychain.RateLimited, "pulls of a/unreleased")
+		_, err := root.For(s.workload("b", goodLogin)).Digest(t.Context(), image)
+		rig.Error(t, err, keychain.RateLimited, "429")
+		wantNone(t, keychain.TenantMessage(err), "unreleased")
+	})
+}
