@@ -55,8 +55,11 @@ func (w Workload) Key() string {
 
 func (w Workload) sum() [sha256.Size]byte {
 	text := make([]byte, 0, 256)
-	text = strconv.AppendBool(strconv.AppendBool(text, w.UseMountSecrets), w.IgnorePullSecrets)
-	for _, names := range [][]string{{w.Namespace, w.ServiceAccountName()}, w.PullSecrets} {
+	for _, set := range []bool{w.SkipServiceAccount, w.UseMountSecrets, w.IgnorePullSecrets} {
+		text = strconv.AppendBool(text, set)
+	}
+	// The ServiceAccount counts even if it is not read, since a provider may grant access by its name.
+	for _, names := range [][]string{{w.Namespace, cmp.Or(w.ServiceAccount, "default")}, w.PullSecrets} {
 		for _, name := range names {
 			text = append(append(strconv.AppendInt(text, int64(len(name)), 10), ':'), name...)
 			text = append(text, ',')

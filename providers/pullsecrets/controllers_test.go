@@ -34,6 +34,26 @@ func TestRefusalRestsOnAFreshRead(t *testing.T) {
 	}
 }
 
+func TestInvalidateWithAProviderInTwoChains(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c := new(rig.Cluster)
+		c.SetSecret("a/s", rig.Auths("r.test", "old:p"))
+		p := pullsecrets.New(pullsecrets.Options{Cluster: c})
+		user := func(chain *keychain.Chain) string {
+			auth, err := chain.For(using("s")).Resolve(rig.Repo(app))
+			rig.NoError(t, err)
+			config, err := auth.Authorization()
+			rig.NoError(t, err)
+			return config.Username
+		}
+		first, second := rig.Chain(t, keychain.Options{}, p), rig.Chain(t, keychain.Options{}, p)
+		rig.Equal(t, "the users", []string{user(first), user(second)}, []string{"old", "old"})
+		c.SetSecret("a/s", rig.Auths("r.test", "new:p"))
+		second.Invalidate("a")
+		rig.Equal(t, "the user", user(second), "new")
+	})
+}
+
 func TestForbidden(t *testing.T) {
 	for path, rule := range map[string]string{"/secrets/": `"get" on "secrets" in namespace a`, "/serviceaccounts/": `"get" on "serviceaccounts" in namespace a`} {
 		c := new(keychaintest.Cluster)
@@ -106,6 +126,17 @@ func TestSecretOfAnotherNamespace(t *testing.T) {
 	_ = wantUsers(t, chain.For(keychain.Workload{Namespace: "b", PullSecrets: []string{"shared/base"}}))
 }
 
+func TestGrantIsNotSharedBetweenServiceAccounts(t *testing.T) {
+	c := new(rig.Cluster)
+	c.SetSecret("shared/base", rig.Auths("r.test", "base:p"))
+	grants := pullsecrets.GrantFunc(func(w keychain.Workload, _, _ string) bool { return w.ServiceAccount == "builder" })
+	chain := rig.Chain(t, keychain.Options{}, pullsecrets.New(pullsecrets.Options{Cluster: c, Grants: grants}))
+	w := keychain.Workload{Namespace: "a", ServiceAccount: "builder", SkipServiceAccount: true, PullSecrets: []string{"shared/base"}}
+	_ = wantUsers(t, chain.For(w), "base")
+	w.ServiceAccount = "other"
+	_ = wantUsers(t, chain.For(w))
+}
+
 func TestOperatorSecrets(t *testing.T) {
 	c := new(rig.Cluster)
 	c.SetSecret("system/mirror-robot", rig.Auths("r.test", "operator:p"))
@@ -142,13 +173,14 @@ func TestInterleavedTenantsReadOnce(t *testing.T) {
 	rig.Equal(t, "reads", c.Reads.Load(), tenants)
 }
 
+func heap() int {
+	var stats runtime.MemStats
+	runtime.GC()
+	runtime.ReadMemStats(&stats)
+	return int(stats.HeapAlloc)
+}
+
 func TestMemoryOfASharedSecret(t *testing.T) {
-	heap := func() int {
-		var stats runtime.MemStats
-		runtime.GC()
-		runtime.ReadMemStats(&stats)
-		return int(stats.HeapAlloc)
-	}
 	var keys []string
 	for i := range 19_000 {
 		keys = append(keys, fmt.Sprint("registry-", i, ".test"), "user:password")
@@ -192,4 +224,34 @@ func TestLimitOfAWorkloadsSecrets(t *testing.T) {
 	if reads := c.Reads.Load(); reads > 60 {
 		t.Errorf("it went on to make %d reads", reads)
 	}
+}
+
+func TestLargeBasicAuthSecrets(t *testing.T) {
+	c := new(keychaintest.Cluster)
+	var names []string
+	for i := range 30 {
+		names = append(names, fmt.Sprint("s", i))
+		c.SetSecret("a", names[i], cluster.Secret{
+			Type: "kubernetes.io/basic-auth", Annotations: map[string]string{"kpack.io/docker": "r.test"},
+			Data: map[string][]byte{"username": []byte(names[i]), "password": []byte(strings.Repeat("p", 700<<10))},
+		})
+	}
+	chain := rig.Chain(t, keychain.Options{}, pullsecrets.New(pullsecrets.Options{Cluster: c, BasicAuth: true}))
+	t.Run("are kept once", func(t *testing.T) {
+		before := heap()
+		for i := range 20 {
+			_, err := chain.For(keychain.Workload{Namespace: "a", ServiceAccount: fmt.Sprint("pod-", i), PullSecrets: names[:1]}).Resolve(rig.Repo(app))
+			rig.NoError(t, err)
+		}
+		if grown := heap() - before; grown > 3<<20 {
+			t.Errorf("20 workloads keep %d KiB", grown>>10)
+		}
+		logins, _ := rig.Logins(t, chain.For(using("s1")), app)
+		rig.Equal(t, "the user of another secret", logins[0][:3], "s1:")
+	})
+	t.Run("count against the limit", func(t *testing.T) {
+		logins, err := rig.Logins(t, chain.For(using(names...)), app)
+		rig.Equal(t, "logins", len(logins), 0)
+		rig.Error(t, err, keychain.InvalidConfig, "together are larger than the limit of 16 MiB")
+	})
 }

@@ -22,19 +22,18 @@ type parsedSecrets struct {
 
 // A content identifies a secret by its bytes, so a copy serves only those who have read the same.
 type content struct {
-	sum    [sha256.Size]byte
-	legacy bool
+	sum        [sha256.Size]byte
+	secretType string
 }
 
-func (p *parsedSecrets) get(ctx context.Context, namespace string, data []byte, legacy bool) (file *authfile.File, err error) {
-	parse := authfile.ParseAuths
-	if legacy {
-		parse = authfile.ParseLegacy
-	}
+// A parser makes a file of a secret's data.
+type parser func(data []byte) (*authfile.File, error)
+
+func (p *parsedSecrets) get(ctx context.Context, namespace, secretType string, data []byte, parse parser) (file *authfile.File, err error) {
 	if len(data) < smallSecret {
 		return parse(data)
 	}
-	key := content{sha256.Sum256(data), legacy}
+	key := content{sha256.Sum256(data), secretType}
 	if file = p.shared(key); file != nil {
 		return file, nil
 	}

@@ -5,6 +5,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
 
 	"github.com/google/go-containerregistry/pkg/authn"
@@ -70,13 +72,13 @@ func (r *snapshotRead) locate(o *outcome, reference string) (namespace, name str
 }
 
 func (r *snapshotRead) decode(ctx context.Context, o *outcome, object cluster.Secret, mounted bool) {
-	key := configKey
+	key, parse := configKey, authfile.ParseAuths
 	switch {
 	case object.Type == configType:
 	case object.Type == legacyType:
-		key = legacyKey
+		key, parse = legacyKey, authfile.ParseLegacy
 	case object.Type == basicType && r.opts.BasicAuth:
-		o.decodeBasic(object, mounted)
+		r.decodeBasic(ctx, o, object, mounted)
 		return
 	case mounted && object.Data[configKey] == nil && object.Data[legacyKey] == nil:
 		return // most mounted secrets are for something else
@@ -89,14 +91,21 @@ func (r *snapshotRead) decode(ctx context.Context, o *outcome, object cluster.Se
 		return
 	}
 
-	var err error
-	switch data := object.Data[key]; {
-	case len(data) == 0:
+	if len(object.Data[key]) == 0 {
 		o.note = fmt.Sprintf("%s has no %s", o.source, key)
+		return
+	}
+	r.parse(ctx, o, object.Type, object.Data[key], parse)
+}
+
+// parse sets o's file, unless that would pass the limit on the size of a workload's secrets.
+func (r *snapshotRead) parse(ctx context.Context, o *outcome, secretType string, data []byte, parse parser) {
+	var err error
+	switch {
 	case len(data) > textfile.MaxSize:
 		err = textfile.ErrTooLarge
 	case r.bytes.Add(int64(len(data))) <= textfile.MaxSize:
-		o.file, err = r.parsed.get(ctx, r.workload.Namespace, data, key == legacyKey)
+		o.file, err = r.parsed.get(ctx, r.workload.Namespace, secretType, data, parse)
 	}
 	switch {
 	case err == nil:
@@ -111,7 +120,7 @@ func (r *snapshotRead) decode(ctx context.Context, o *outcome, object cluster.Se
 // decodeBasic gives the login to each registry that an annotation names. See
 // https://tekton.dev/docs/pipelines/auth/ and
 // https://github.com/buildpacks-community/kpack/blob/main/docs/secrets.md.
-func (o *outcome) decodeBasic(object cluster.Secret, mounted bool) {
+func (r *snapshotRead) decodeBasic(ctx context.Context, o *outcome, object cluster.Secret, mounted bool) {
 	login := authn.AuthConfig{Username: string(object.Data["username"]), Password: string(object.Data["password"])}
 	logins := map[string]authn.AuthConfig{}
 	for name, registry := range object.Annotations {
@@ -130,7 +139,9 @@ func (o *outcome) decodeBasic(object cluster.Secret, mounted bool) {
 	case login == authn.AuthConfig{}:
 		o.note = o.source + " has no username and no password"
 	default:
-		o.file = authfile.New(logins)
+		// These bytes are equal only for secrets that give the same logins.
+		data := fmt.Appendf(nil, "%q %q %s", slices.Sorted(maps.Keys(logins)), login.Username, login.Password)
+		r.parse(ctx, o, basicType, data, func([]byte) (*authfile.File, error) { return authfile.New(logins), nil })
 	}
 }
 
