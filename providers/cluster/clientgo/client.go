@@ -28,10 +28,12 @@ type Clientset interface {
 }
 
 // A Client asks the API server. It needs "get" on secrets and serviceaccounts,
-// and for tokens "create" on serviceaccounts/token.
+// and for tokens "create" on serviceaccounts/token. It makes 16 requests at a time
+// for one namespace, so that none can use up the clientset's rate limit.
 type Client struct {
 	remote
 	clientset Clientset
+	turns     *namespaceTurns
 }
 
 // remote keeps the embedded field out of the API.
@@ -43,25 +45,34 @@ var (
 )
 
 // New returns a Client. It does no I/O.
-func New(clientset Clientset) *Client { return &Client{clientset: clientset} }
+func New(clientset Clientset) *Client {
+	return &Client{clientset: clientset, turns: new(namespaceTurns)}
+}
 
 // Secret gets one secret.
 func (c *Client) Secret(ctx context.Context, namespace, name string) (cluster.Secret, error) {
-	return toSecret(c.clientset.CoreV1().Secrets(namespace).Get(ctx, name, metav1.GetOptions{}))
+	return toSecret(inTurn(ctx, c.turns, namespace, func() (*corev1.Secret, error) {
+		return c.clientset.CoreV1().Secrets(namespace).Get(ctx, name, metav1.GetOptions{})
+	}))
 }
 
 // ServiceAccount gets one ServiceAccount.
 func (c *Client) ServiceAccount(ctx context.Context, namespace, name string) (cluster.ServiceAccount, error) {
-	return toAccount(c.clientset.CoreV1().ServiceAccounts(namespace).Get(ctx, name, metav1.GetOptions{}))
+	return toAccount(inTurn(ctx, c.turns, namespace, func() (*corev1.ServiceAccount, error) {
+		return c.clientset.CoreV1().ServiceAccounts(namespace).Get(ctx, name, metav1.GetOptions{})
+	}))
 }
 
 // RequestToken gets a token with the API server's default life, an hour.
 func (c *Client) RequestToken(ctx context.Context, account cluster.ServiceAccount, audience string) (cluster.Token, error) {
-	answer, err := c.clientset.CoreV1().ServiceAccounts(account.Namespace).CreateToken(ctx, account.Name, &authenticationv1.TokenRequest{
+	request := &authenticationv1.TokenRequest{
 		// With the UID, a server that checks it gives nothing for a namesake made since it was read.
 		ObjectMeta: metav1.ObjectMeta{UID: types.UID(account.UID)},
 		Spec:       authenticationv1.TokenRequestSpec{Audiences: []string{audience}},
-	}, metav1.CreateOptions{})
+	}
+	answer, err := inTurn(ctx, c.turns, account.Namespace, func() (*authenticationv1.TokenRequest, error) {
+		return c.clientset.CoreV1().ServiceAccounts(account.Namespace).CreateToken(ctx, account.Name, request, metav1.CreateOptions{})
+	})
 	if err != nil {
 		return cluster.Token{}, translate(err)
 	}
