@@ -206,9 +206,10 @@ func (c *Chain) AfterClose(release func()) (stop func()) {
 }
 
 // Attached returns the one value of type T that belongs to c and all of its views.
-// The first call creates it. With it, clients that are made anew for each use can
-// share their connections; see [Chain.AfterClose] for releasing those. If first calls
-// are concurrent, each may run create, and all get the same one of the results.
+// The first call creates it. T is the key, so use an unexported type. With it,
+// clients that are made anew for each use can share their connections; see
+// [Chain.AfterClose] for releasing those. If first calls are concurrent, each may
+// run create, and all get the same one of the results.
 func Attached[T any](c *Chain, create func() *T) *T {
 	value, ok := c.attached.Load(reflect.TypeFor[T]())
 	if !ok {
@@ -262,7 +263,8 @@ func (c *Chain) admitAllowed(ctx context.Context, target authn.Resource, late Re
 }
 
 // CheckRegistry returns an error whose Reason is Blocked if Options.Allow refuses
-// the registry to c's workload. Every lookup does this check itself.
+// the registry to c's workload. It does no I/O. Every lookup does this check
+// itself, so it is for requests that are made without one.
 func (c *Chain) CheckRegistry(registry string) error {
 	if failure := c.refusal(registry); failure != nil {
 		return failure

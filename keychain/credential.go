@@ -23,6 +23,7 @@ type Credential struct {
 	// Expires is zero if the credential is not known to expire.
 	Expires time.Time `json:"expires,omitzero"`
 	// Shared is set, in the Credential that Try hands out, if its Scope is Shared.
+	// What a provider puts here is ignored.
 	Shared bool `json:"-"`
 }
 

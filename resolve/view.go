@@ -21,7 +21,8 @@ type View struct {
 	// PlainHTTP is like Options.PlainHTTP. A list that is empty but not nil allows no host.
 	PlainHTTP []string
 	// Hosts is like Options.Hosts. Keep a Config for as long as it holds, since the
-	// connections and tokens of the hosts that it names belong to it.
+	// connections and tokens of the hosts that it names belong to it. For no
+	// mirrors at all, give what hosts.New returns for no registries.
 	Hosts *hosts.Config
 }
 
