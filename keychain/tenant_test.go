@@ -17,7 +17,7 @@ import (
 )
 
 func madeUp(i int) name.Repository {
-	return name.MustParseReference("r.test/team/app").Context().Registry.Repo(fmt.Sprint("made-up-", i))
+	return name.MustParseReference("r.test/team/app").Context().Repo(fmt.Sprint("made-up-", i))
 }
 
 func hostNumber(i int) name.Registry {

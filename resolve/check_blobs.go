@@ -31,11 +31,12 @@ func (c *checker) checkContent(ctx context.Context, m manifest, listed *v1.Platf
 		return false, malformedContent("the manifest does not parse: " + scrub.Text(err.Error()))
 	}
 	var builtFor *v1.Platform
-	if image.SchemaVersion == 1 {
+	switch {
+	case image.SchemaVersion == 1:
 		builtFor, image.Layers = parseSchema1(m.body)
-	} else if image.Config.Digest.Hex == "" {
+	case image.Config.Digest.Hex == "":
 		return false, malformedContent("the manifest names no config")
-	} else {
+	default:
 		var failure *keychain.Error
 		if builtFor, failure = c.readConfig(ctx, image.Config); failure != nil {
 			c.choose(listed)

@@ -127,10 +127,10 @@ func parseIndex(m manifest) (*v1.IndexManifest, *keychain.Error) {
 	switch declared := types.MediaType(m.mediaType).IsIndex(); {
 	case err != nil && declared:
 		return nil, malformedContent("the index does not parse: " + scrub.Text(err.Error()))
-	case err != nil, !declared && index.Manifests == nil: // some servers give every file one content type
-		return nil, nil
+	case err == nil && (declared || index.Manifests != nil): // some servers give every file one content type
+		return index, nil
 	}
-	return index, nil
+	return nil, nil
 }
 
 // isAttestation follows https://docs.docker.com/build/metadata/attestations/attestation-storage/.

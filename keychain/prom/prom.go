@@ -96,10 +96,10 @@ func (c *Collector) Observe(e keychain.Event) {
 
 // code returns one of a few labels for an HTTP status, which a tenant's registry can choose.
 func code(status int) string {
-	switch {
-	case status == 0:
+	switch status {
+	case 0:
 		return "none"
-	case status == http.StatusUnauthorized, status == http.StatusForbidden, status == http.StatusNotFound, status == http.StatusTooManyRequests:
+	case http.StatusUnauthorized, http.StatusForbidden, http.StatusNotFound, http.StatusTooManyRequests:
 		return strconv.Itoa(status)
 	}
 	return strconv.Itoa(min(max(status/100, 1), 5)) + "xx"

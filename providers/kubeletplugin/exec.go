@@ -66,8 +66,9 @@ func (p *plugin) run(ctx context.Context, who caller, repo string) (*checkedResp
 		repo = strings.TrimSuffix("docker.io/"+path, "/")
 	}
 	command := *p.command
-	input, _ := json.Marshal(request{"CredentialProviderRequest", p.apiVersion, repo, token.Value, who.annotations}) // strings always encode
-	command.Stdin = append(input, '\n')                                                                              // as from the kubelet, so that a script can read it as a line
+	// Strings always encode. The kubelet ends its request with a newline too, so a script can read it as a line.
+	command.Stdin, _ = json.Marshal(request{"CredentialProviderRequest", p.apiVersion, repo, token.Value, who.annotations})
+	command.Stdin = append(command.Stdin, '\n')
 	out, err := command.Run(ctx)
 	var got *checkedResponse
 	if err == nil {

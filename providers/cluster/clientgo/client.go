@@ -31,7 +31,7 @@ type Clientset interface {
 // and for tokens "create" on serviceaccounts/token. It makes 16 requests at a time
 // for one namespace, so that none can use up the clientset's rate limit.
 type Client struct {
-	remote
+	remote    //nolint:unused // kube.IsRemote looks for its method
 	clientset Clientset
 	turns     *namespaceTurns
 }
