@@ -372,7 +372,7 @@ func TestCheckListsTags(t *testing.T) {
 		"that is null":      {memhttp.Respond(200, `{"name": "v2", "tags": null}`), nil},
 		"that is hostile":   {memhttp.Respond(200, `{"tags": ["V1", "v1\u202e", "v\n", 7]}`), []string{"V1"}},
 		"of many near tags": {memhttp.Respond(200, `{"tags": ["v1.0"`+strings.Repeat(`, "v1.0.0"`, 5000)+`, "V1"]}`), []string{"V1", "v1.0", "v1.0.0"}},
-		"of 20 MiB":         {memhttp.Respond(200, `{"tags": ["v2"`+strings.Repeat(`, "`+strings.Repeat("x", 100)+`"`, 200_000)+`, "V1"]}`), nil},
+		"of 20 MiB":         {memhttp.Respond(200, `{"tags": ["v2"`+strings.Repeat(`, "`+strings.Repeat("x", 100)+`"`, 200_000)+`, "V1"]}`), []string{"v2"}}, // V1 lies past the limit
 	} {
 		simulate(t, "and its error is Digest's, with a list "+name, func(t *testing.T, s *simulation) {
 			s.store()
