@@ -10,9 +10,12 @@ import (
 	"net"
 	"net/http"
 	"net/http/httptest"
+	"sync/atomic"
+	"syscall"
 	"testing"
 	"time"
 
+	"github.com/ctxchain/ctxchain/internal/netfault"
 	"github.com/ctxchain/ctxchain/internal/test/memhttp"
 	"github.com/ctxchain/ctxchain/internal/test/rig"
 	"github.com/ctxchain/ctxchain/keychain"
@@ -56,7 +59,7 @@ func TestEachTLSFailureHasItsOwnHint(t *testing.T) {
 		})
 	}
 
-	// With TLS 1.3 the alert comes after the handshake, and net/http's HTTP/2 client loses it in a race.
+	// A transport that cannot be cloned leaves only a retry to show the alert.
 	simulate(t, "it wants a client certificate, and HTTP2 hides that at first", func(t *testing.T, s *simulation) {
 		s.Prepend(
 			memhttp.Once(``, memhttp.Fail(errors.New("http2: client conn could not be established"))),
@@ -64,4 +67,40 @@ func TestEachTLSFailureHasItsOwnHint(t *testing.T) {
 		)
 		rig.Fails(t, s.resolver(), image, keychain.TLSFailure, "give a client certificate")
 	})
+}
+
+// With TLS 1.3 the alert comes after the handshake, and net/http's HTTP/2 client
+// loses it in a race. Here it loses every time.
+func TestAlertThatHTTP2Hides(t *testing.T) {
+	for _, hidden := range []error{
+		errors.New("http2: client conn could not be established"),
+		errors.New("http2: client conn is closed"),
+		&net.OpError{Op: "write", Net: "tcp", Err: syscall.EPIPE},
+	} {
+		t.Run(hidden.Error(), func(t *testing.T) {
+			server := httptest.NewUnstartedServer(http.HandlerFunc(givesDigest))
+			server.TLS = &tls.Config{ClientAuth: tls.RequireAnyClientCert}
+			server.EnableHTTP2, server.Config.ErrorLog = true, log.New(io.Discard, "", 0)
+			server.StartTLS()
+			defer server.Close()
+
+			var dials atomic.Int32
+			transport := &http.Transport{
+				TLSClientConfig: &tls.Config{RootCAs: x509.NewCertPool(), NextProtos: []string{"h2", "http/1.1"}},
+				DialContext: func(ctx context.Context, network, _ string) (net.Conn, error) {
+					dials.Add(1)
+					return new(net.Dialer).DialContext(ctx, network, server.Listener.Addr().String())
+				},
+				TLSNextProto: map[string]func(string, *tls.Conn) http.RoundTripper{"h2": func(_ string, conn *tls.Conn) http.RoundTripper {
+					_ = conn.Close()
+					return netfault.RoundTripFunc(func(*http.Request) (*http.Response, error) { return nil, hidden })
+				}},
+			}
+			transport.TLSClientConfig.RootCAs.AddCert(server.Certificate())
+			defer transport.CloseIdleConnections()
+
+			rig.Fails(t, resolve.New(nil, resolve.Options{Transport: transport}), "example.com/app:v1", keychain.TLSFailure, "it wants a client certificate")
+			rig.Equal(t, "connections", dials.Load(), 2)
+		})
+	}
 }

@@ -55,16 +55,16 @@ func newTransportSet(chain *keychain.Chain, opts Options) transportSet {
 	if s.wrap == nil {
 		s.wrap = func(t http.RoundTripper) http.RoundTripper { return t }
 	}
-	s.wrapped = s.wrap(s.base)
+	s.wrapped = showingAlerts(s.base, s.wrap)
 	return s
 }
 
 // get returns the transport for a host's settings, with or without its client certificate.
 func (s *transportSet) get(settings *route.Settings, identified bool) (http.RoundTripper, *keychain.Error) {
-	base, ok := s.base.(*http.Transport)
+	base, canClone := clonable(s.base)
 	key := transportKey{base, settings, identified && settings.ClientCertificate != nil}
 	needsTLS := key.identified || settings.SkipVerify || settings.RootCAs != nil
-	switch canClone := ok && base.DialTLSContext == nil && base.DialTLS == nil; { //nolint:staticcheck // the old field still takes effect
+	switch {
 	case needsTLS && !canClone:
 		return nil, &keychain.Error{
 			Reason:  keychain.InvalidConfig,
@@ -74,7 +74,14 @@ func (s *transportSet) get(settings *route.Settings, identified bool) (http.Roun
 	case !canClone, !needsTLS && settings.DialTimeout == 0:
 		return s.wrapped, nil
 	}
-	return s.wrap(s.pool.clones.Ensure(key, bounded.Charge{}, func() *http.Transport { return cloneFor(key) })), nil
+	clone := s.pool.clones.Ensure(key, bounded.Charge{}, func() *http.Transport { return cloneFor(key) })
+	return showingAlerts(clone, s.wrap), nil
+}
+
+// clonable reports whether t is an *http.Transport whose TLS can be changed in a clone.
+func clonable(t http.RoundTripper) (*http.Transport, bool) {
+	standard, ok := t.(*http.Transport)
+	return standard, ok && standard.DialTLSContext == nil && standard.DialTLS == nil //nolint:staticcheck // the old field still takes effect
 }
 
 func cloneFor(key transportKey) *http.Transport {

@@ -121,11 +121,17 @@ func lostConnection(err error) bool {
 			return true
 		}
 	}
-	// net/http does not export these errors. The last two are for an HTTP/2 connection
-	// that ended before its first request. They hide the cause, such as a TLS alert
-	// about a client certificate, which another try usually shows.
-	return slices.ContainsFunc([]string{
-		"stream error", "GOAWAY", "connection lost", "server closed idle connection",
-		"client conn could not be established", "client conn is closed",
-	}, func(text string) bool { return strings.Contains(err.Error(), text) })
+	// net/http does not export these errors.
+	return mentions(err, "stream error", "GOAWAY", "connection lost", "server closed idle connection") || MayHideAlert(err)
+}
+
+// MayHideAlert reports whether err is for a connection that ended before a request
+// was written. net/http then drops the TLS alert that says why, if there was one.
+func MayHideAlert(err error) bool {
+	op, isOp := errs.AsType[*net.OpError](err)
+	return (isOp && op.Op == "write") || mentions(err, "client conn could not be established", "client conn is closed")
+}
+
+func mentions(err error, texts ...string) bool {
+	return slices.ContainsFunc(texts, func(text string) bool { return strings.Contains(err.Error(), text) })
 }

@@ -1,0 +1,42 @@
+package resolve
+
+import (
+	"net/http"
+	"sync"
+
+	"github.com/ctxchain/ctxchain/internal/netfault"
+)
+
+// showingAlerts returns t inside wrap, such that a server's refusal of the client
+// certificate is reported as that.
+//
+// In TLS 1.3 the refusal arrives after the client has finished its handshake.
+// HTTP/2 is writing by then, and often reports only that the connection has ended.
+// HTTP/1.1 writes once and then reads the alert, so a request without a body is sent once more that way.
+func showingAlerts(t http.RoundTripper, wrap func(http.RoundTripper) http.RoundTripper) http.RoundTripper {
+	wrapped := wrap(t)
+	standard, ok := clonable(t)
+	if !ok {
+		return wrapped
+	}
+	second := sync.OnceValue(func() http.RoundTripper { return wrap(onlyHTTP1(standard)) })
+	return netfault.RoundTripFunc(func(req *http.Request) (*http.Response, error) {
+		resp, err := wrapped.RoundTrip(req)
+		isRead := (req.Method == http.MethodGet || req.Method == http.MethodHead) && (req.Body == nil || req.Body == http.NoBody)
+		if err == nil || !isRead || req.URL.Scheme != "https" || !netfault.MayHideAlert(err) || req.Context().Err() != nil {
+			return resp, err
+		}
+		return second().RoundTrip(req)
+	})
+}
+
+// onlyHTTP1 returns a clone of t that speaks only HTTP/1.1 and keeps no connection.
+func onlyHTTP1(t *http.Transport) *http.Transport {
+	t = t.Clone()
+	t.DisableKeepAlives, t.TLSNextProto, t.Protocols = true, nil, new(http.Protocols)
+	t.Protocols.SetHTTP1(true)
+	if t.TLSClientConfig != nil {
+		t.TLSClientConfig.NextProtos = nil
+	}
+	return t
+}
