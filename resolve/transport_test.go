@@ -122,7 +122,8 @@ func TestPush(t *testing.T) {
 		img, digest := randomImage(t)
 		rig.NoError(t, remote.Write(ref, img, through(resolver)))
 		rig.Equal(t, "who pulls", rig.Resolves(t, resolver, image, digest).Trace[0].Outcome, keychain.OutcomeAccepted)
-		rig.NoError(t, crane.Copy(image, host+"/team/copy:v1", crane.WithTransport(resolver.Transport()), crane.WithAuth(authn.Anonymous)))
+		// One job, because go-containerregistry's writer has a data race when it mounts layers in parallel.
+		rig.NoError(t, crane.Copy(image, host+"/team/copy:v1", crane.WithTransport(resolver.Transport()), crane.WithAuth(authn.Anonymous), crane.WithJobs(1)))
 		rig.Resolves(t, resolver, host+"/team/copy:v1", digest)
 		rig.NoError(t, remote.WriteLayer(ref.Context(), stream.NewLayer(io.NopCloser(strings.NewReader("streamed"))), through(resolver)))
 		rig.NoError(t, remote.Delete(ref, through(resolver)))

@@ -58,7 +58,8 @@ func TestPushWhoseFirstSecretCanOnlyPull(t *testing.T) {
 	rig.Equal(t, "tags", tags, []string{"v1"})
 
 	copied := registry.address + "/team/copy:v1" // which mounts the layers
-	rig.NoError(t, crane.Copy(tag.String(), copied, crane.WithTransport(resolver.Transport()), crane.WithAuth(authn.Anonymous)))
+	// One job, because go-containerregistry's writer has a data race when it mounts layers in parallel.
+	rig.NoError(t, crane.Copy(tag.String(), copied, crane.WithTransport(resolver.Transport()), crane.WithAuth(authn.Anonymous), crane.WithJobs(1)))
 	rig.Equal(t, "who pulls", rig.Resolves(t, resolver, copied, digest).Trace[0].Source, "secret a/reader")
 }
 
