@@ -37,15 +37,15 @@ func TestRegistryDigestAgainstRemote(t *testing.T) {
 }
 
 func TestRegistryHead(t *testing.T) {
-	checkTransport(t, comparison{steps: readSteps}, head, head)
+	checkTransport(t, comparison{steps: readSteps}, head)
 }
 
 func TestRegistryGet(t *testing.T) {
-	checkTransport(t, comparison{steps: readSteps}, get, get)
+	checkTransport(t, comparison{steps: readSteps}, get)
 }
 
 func TestRegistryPush(t *testing.T) {
-	checkTransport(t, comparison{steps: pushSteps, writes: true}, push, push)
+	checkTransport(t, comparison{steps: pushSteps, writes: true}, push)
 }
 
 func TestRegistryCopyFromUpstream(t *testing.T) {
@@ -53,17 +53,16 @@ func TestRegistryCopyFromUpstream(t *testing.T) {
 		s.Delete(genregistry.SourceRepo) // It has the same blobs, which could be mounted.
 		return copyFrom(upstream, s, 4, opts)
 	}
-	checkTransport(t, comparison{steps: pushSteps, writes: true}, work, work)
+	checkTransport(t, comparison{steps: pushSteps, writes: true}, work)
 }
 
 func TestRegistryCopyWithin(t *testing.T) {
-	withJobs := func(jobs int) remoteFunc {
-		return func(s site, opts ...remote.Option) (string, error) { return copyFrom(s.Host(), s, jobs, opts) }
-	}
-	// Before its first mount, remote pings through a wrapped transport while it holds
-	// a mutex. The fake clock stands still while another goroutine waits for a mutex,
-	// so a retry of that ping would never end. One upload at a time avoids that.
-	checkTransport(t, comparison{steps: copySteps, writes: true}, withJobs(4), withJobs(1))
+	// One upload at a time, for two reasons. remote has a data race when it mounts
+	// layers in parallel. And before its first mount, it pings through a wrapped
+	// transport while it holds a mutex. The fake clock stands still while another
+	// goroutine waits for a mutex, so a retry of that ping would never end.
+	work := func(s site, opts ...remote.Option) (string, error) { return copyFrom(s.Host(), s, 1, opts) }
+	checkTransport(t, comparison{steps: copySteps, writes: true}, work)
 }
 
 // A remoteFunc does some work with package remote, and returns the digest that it concerns.
@@ -72,9 +71,9 @@ type remoteFunc func(site, ...remote.Option) (string, error)
 // checkTransport compares work that is done by plain go-containerregistry with the
 // same work through Transport. It does so once with Transport as it is, and once
 // with Transport inside another RoundTripper, where remote adds its own handshake.
-func checkTransport(t *testing.T, c comparison, bare, wrapped remoteFunc) {
+func checkTransport(t *testing.T, c comparison, work remoteFunc) {
 	t.Parallel()
-	run := func(name string, work remoteFunc, wrap func(http.RoundTripper) http.RoundTripper) {
+	run := func(name string, wrap func(http.RoundTripper) http.RoundTripper) {
 		c := c
 		c.peers = []peerFunc{plain(work)}
 		c.ours = func(ctx context.Context, s site, r *resolve.Resolver) (string, error) {
@@ -82,8 +81,8 @@ func checkTransport(t *testing.T, c comparison, bare, wrapped remoteFunc) {
 		}
 		t.Run(name, func(t *testing.T) { check(t, c) })
 	}
-	run("bare", bare, func(next http.RoundTripper) http.RoundTripper { return next })
-	run("wrapped", wrapped, func(next http.RoundTripper) http.RoundTripper { return struct{ http.RoundTripper }{next} })
+	run("bare", func(next http.RoundTripper) http.RoundTripper { return next })
+	run("wrapped", func(next http.RoundTripper) http.RoundTripper { return struct{ http.RoundTripper }{next} })
 }
 
 // plain does the work with go-containerregistry alone.
