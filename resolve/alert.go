@@ -5,6 +5,8 @@ import (
 	"sync"
 
 	"github.com/ctxchain/ctxchain/internal/netfault"
+	"github.com/ctxchain/ctxchain/resolve/internal/replay"
+	"github.com/ctxchain/ctxchain/resolve/internal/verdict"
 )
 
 // showingAlerts returns t inside wrap, such that a server's refusal of the client
@@ -12,7 +14,7 @@ import (
 //
 // In TLS 1.3 the refusal arrives after the client has finished its handshake.
 // HTTP/2 is writing by then, and often reports only that the connection has ended.
-// HTTP/1.1 writes once and then reads the alert, so a request without a body is sent once more that way.
+// HTTP/1.1 writes once and then reads the alert, so a read without a body is sent once more that way.
 func showingAlerts(t http.RoundTripper, wrap func(http.RoundTripper) http.RoundTripper) http.RoundTripper {
 	wrapped := wrap(t)
 	standard, ok := clonable(t)
@@ -22,8 +24,10 @@ func showingAlerts(t http.RoundTripper, wrap func(http.RoundTripper) http.RoundT
 	second := sync.OnceValue(func() http.RoundTripper { return wrap(onlyHTTP1(standard)) })
 	return netfault.RoundTripFunc(func(req *http.Request) (*http.Response, error) {
 		resp, err := wrapped.RoundTrip(req)
-		isRead := (req.Method == http.MethodGet || req.Method == http.MethodHead) && (req.Body == nil || req.Body == http.NoBody)
-		if err == nil || !isRead || req.URL.Scheme != "https" || !netfault.MayHideAlert(err) || req.Context().Err() != nil {
+		if err == nil || !netfault.MayHideAlert(err) || req.Context().Err() != nil {
+			return resp, err
+		}
+		if req.URL.Scheme != "https" || !verdict.IsRead(req) || replay.HasBody(req) {
 			return resp, err
 		}
 		return second().RoundTrip(req)
