@@ -100,7 +100,7 @@ func (q *query) match() (notAsked string) {
 	switch {
 	case !ok:
 		return notServed
-	case scope.Shared && q.view.Isolated():
+	case scope.Shared && q.view.isolated():
 		return isolated
 	}
 	q.key.scope, q.key.shared, q.need, q.health = scope.Key, scope.Shared, scope.Need, scope.Health

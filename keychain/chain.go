@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"log/slog"
 	"maps"
-	"reflect"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -78,7 +77,7 @@ type core struct {
 	closed      chan struct{}
 	reports     reportQueue
 	generations bounded.Map[string, *generation] // by namespace
-	attached    sync.Map                         // a reflect.Type to a pointer to its value
+	connections atomic.Value                     // set once, by package resolve
 	// reads counts the reads that any SharedRead has begun. It orders reads and
 	// lookups, which a clock cannot: two of them may see the same time.
 	reads atomic.Uint64
@@ -205,19 +204,6 @@ func (c *Chain) AfterClose(release func()) (stop func()) {
 	}
 }
 
-// Attached returns the one value of type T that belongs to c and all of its views.
-// The first call creates it. T is the key, so use an unexported type. With it,
-// clients that are made anew for each use can share their connections; see
-// [Chain.AfterClose] for releasing those. If first calls are concurrent, each may
-// run create, and all get the same one of the results.
-func Attached[T any](c *Chain, create func() *T) *T {
-	value, ok := c.attached.Load(reflect.TypeFor[T]())
-	if !ok {
-		value, _ = c.attached.LoadOrStore(reflect.TypeFor[T](), create())
-	}
-	return value.(*T)
-}
-
 func (c *core) isClosed() bool {
 	select {
 	case <-c.closed:
@@ -262,16 +248,6 @@ func (c *Chain) admitAllowed(ctx context.Context, target authn.Resource, late Re
 	return failure
 }
 
-// CheckRegistry returns an error whose Reason is Blocked if Options.Allow refuses
-// the registry to c's workload. It does no I/O. Every lookup does this check
-// itself, so it is for requests that are made without one.
-func (c *Chain) CheckRegistry(registry string) error {
-	if failure := c.refusal(registry); failure != nil {
-		return failure
-	}
-	return nil
-}
-
 func (c *Chain) refusal(registry string) *Error {
 	if c.opts.Allow == nil || c.opts.Allow(c.Workload(), regname.Host(registry)) {
 		return nil
@@ -279,6 +255,6 @@ func (c *Chain) refusal(registry string) *Error {
 	return &Error{Reason: Blocked, Message: "the operator does not allow this registry", Hint: "use another registry, or have this one added to keychain.Options.Allow"}
 }
 
-// Isolated reports whether c looks up for a workload from which
+// isolated reports whether c looks up for a workload from which
 // Options.IsolateWorkloads keeps the process's own identity.
-func (c *Chain) Isolated() bool { return c.opts.IsolateWorkloads && c.workloadKey != "" }
+func (c *Chain) isolated() bool { return c.opts.IsolateWorkloads && c.workloadKey != "" }

@@ -33,10 +33,6 @@ const (
 	EventRequest EventKind = "request" // a resolver sent a request to a registry, its token endpoint or its storage
 )
 
-// Observer returns Options.Observe, which may be nil. A client that is built on the
-// chain reports its own events through it.
-func (c *Chain) Observer() func(Event) { return c.opts.Observe }
-
 func (p *providerCache) observeLookup(r *providerResult, cached bool) {
 	if p.core.opts.Observe == nil {
 		return

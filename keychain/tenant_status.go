@@ -15,7 +15,7 @@ func (c *Chain) rowsForTenant(p *providerCache) []Row {
 	for i := range rows {
 		rows[i].Message, rows[i].Hint = scrub.Paths(rows[i].Message), scrub.Paths(rows[i].Hint)
 	}
-	if row, ok := p.operatorRow(); ok && !c.Isolated() {
+	if row, ok := p.operatorRow(); ok && !c.isolated() {
 		rows = slices.Insert(rows, 0, row)
 	}
 	return rows

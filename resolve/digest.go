@@ -18,7 +18,7 @@ import (
 // never cached, since tags move. But lookups of one image with one credential that
 // are in flight together share a request, whichever workloads they are for.
 func (r *Resolver) Digest(ctx context.Context, image string) (Image, error) {
-	observe := r.chain.Observer()
+	observe := chainAccess.Observer(r.chain)
 	if observe == nil {
 		return r.digest(ctx, image)
 	}

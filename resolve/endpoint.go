@@ -19,7 +19,7 @@ var defaultSettings route.Settings
 
 // checkAllowed asks keychain.Options.Allow about the operation's own registry.
 func (r *Resolver) checkAllowed(op operation) *keychain.Error {
-	failure, _ := errs.AsType[*keychain.Error](r.chain.CheckRegistry(op.host()))
+	failure := chainAccess.Refusal(r.chain, op.host())
 	if failure != nil {
 		failure.Target = op.target().String()
 	}

@@ -41,7 +41,7 @@ type hostKey struct {
 
 // host returns the state of an endpoint's server.
 func (r *Resolver) host(e route.Endpoint) *host {
-	key := hostKey{e.Host, e.Root, e.Settings, r.plainHTTP, e.Mirror, r.workload != "", r.chain.Isolated()}
+	key := hostKey{e.Host, e.Root, e.Settings, r.plainHTTP, e.Mirror, r.workload != "", chainAccess.Isolated(r.chain)}
 	return r.hosts.Ensure(key, bounded.Charge{Owner: r.tenant, Bytes: len(e.Host)}, func() *host { return r.newHost(key) })
 }
 
@@ -82,7 +82,7 @@ type lowerLayers struct {
 
 func (r *Resolver) lowerLayers(h *host, schedule retry.Schedule) *lowerLayers {
 	l := &lowerLayers{retry: retry.Transport{Schedule: schedule, Next: &h.connection}}
-	if observe := r.chain.Observer(); observe != nil {
+	if observe := chainAccess.Observer(r.chain); observe != nil {
 		l.retry.Next = &observedTransport{l.retry.Next, observe, h.guards.Mirror}
 	}
 	l.Guards, l.Next = &h.guards, &l.retry

@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/ctxchain/ctxchain/internal/bounded"
+	"github.com/ctxchain/ctxchain/internal/bridge"
 	"github.com/ctxchain/ctxchain/internal/ptr"
 	"github.com/ctxchain/ctxchain/keychain"
 	"github.com/ctxchain/ctxchain/resolve/hosts"
@@ -27,6 +28,9 @@ const (
 	defaultTimeout     = 30 * time.Second
 	defaultConcurrency = 4
 )
+
+// chainAccess reaches the parts of a chain that are not public API.
+var chainAccess = bridge.Get[keychain.Chain, keychain.Event, keychain.Error]()
 
 // Options configure a Resolver. The zero value is the right default.
 type Options struct {

@@ -31,12 +31,15 @@ type transportKey struct {
 }
 
 func poolOf(chain *keychain.Chain) *pool {
-	return keychain.Attached(chain, func() *pool {
+	kept := chainAccess.Connections(chain)
+	if kept.Load() == nil {
 		p := &pool{standard: netfault.NewTransport()}
 		p.clones.Limit, p.clones.Evicted = maxClones, (*http.Transport).CloseIdleConnections
-		chain.AfterClose(p.closeIdleConnections)
-		return p
-	})
+		if kept.CompareAndSwap(nil, p) {
+			chain.AfterClose(p.closeIdleConnections)
+		}
+	}
+	return kept.Load().(*pool)
 }
 
 // A transportSet gives one resolver its transports. It is never changed.
