@@ -44,7 +44,7 @@ type Settings struct {
 	// Resolver's Timeout is that of -timeout. It limits each call; to limit all of
 	// them together, as the flag promises, give them one context with this timeout.
 	Resolver resolve.Options
-	// Plugins are the kubelet's. Put them before Logins, since no provider is asked after ECR's has failed.
+	// Plugins are the kubelet's. Put them before Logins.
 	Plugins []keychain.Provider
 	// Logins are this machine's own. On a terminal, their helpers may prompt.
 	Logins []keychain.Provider

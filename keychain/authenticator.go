@@ -50,7 +50,7 @@ func (a *authenticator) Authorization() (*authn.AuthConfig, error) {
 
 func (a *authenticator) AuthorizationContext(ctx context.Context) (*authn.AuthConfig, error) {
 	q := &a.query
-	if err := q.view.admitAllowed(ctx, q.target, ProviderTimeout); err != nil {
+	if err := q.view.admit(ctx, q.target, ProviderTimeout); err != nil {
 		return nil, err
 	}
 	if kept := a.uncached.Load(); kept != nil && time.Now().Before(kept.until) {
@@ -72,12 +72,11 @@ func (a *authenticator) AuthorizationContext(ctx context.Context) (*authn.AuthCo
 		a.keepIfUncached(&r, r.credentials[i])
 		return r.credentials[i].clone().Config, nil
 	}
-	var trace Trace
-	if r.failure == nil {
-		trace = r.appendSteps(nil, q.cache.name)
-		r.failure = &Error{Reason: Unauthorized, Provider: q.cache.name, Message: a.source + " no longer gives a credential", Hint: "resolve again"}
+	if r.failure != nil {
+		return nil, q.explain(r.failure).forLookup(q.target, nil)
 	}
-	return nil, q.view.failed(r.failure.forLookup(q.target, trace), []record{{query: *q, result: r}})
+	gone := &Error{Reason: Unauthorized, Provider: q.cache.name, Message: a.source + " no longer gives a credential", Hint: "resolve again"}
+	return nil, q.explain(gone.ShowToTenant()).forLookup(q.target, r.appendSteps(nil, q.cache.name, false))
 }
 
 // Format prints the source, whatever the verb.

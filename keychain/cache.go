@@ -9,7 +9,6 @@ import (
 	"golang.org/x/sync/singleflight"
 
 	"github.com/ctxchain/ctxchain/internal/bounded"
-	"github.com/ctxchain/ctxchain/internal/ptr"
 	"github.com/ctxchain/ctxchain/internal/scrub"
 )
 
@@ -50,6 +49,7 @@ type entryKey struct {
 	part     string // the name of the deferred source, if it is one's
 	workload string // empty for the process's own scopes
 	shared   bool
+	lent     bool // its results may hold the process's own identity
 }
 
 func (c *core) newCaches(providers []Provider, where placement) []*providerCache {
@@ -76,39 +76,32 @@ type query struct {
 	health   string
 	need     Need
 	recheck  bool
+	fallback bool   // see Deferred.Fallback
 	limit    int    // the Scope's Concurrency
 	panicked *Error // set if Match panicked
 }
 
-// Why a provider is not asked.
-const (
-	notServed = "it does not serve this request"
-	isolated  = "IsolateWorkloads keeps the process's identity from workloads"
-)
-
-// match fills in q's scope. It returns why the provider must not be asked, or "".
-func (q *query) match() (notAsked string) {
+// match fills in q's scope, and reports whether the provider serves the request.
+func (q *query) match() (serves bool) {
 	defer func() {
 		if r := recover(); r != nil {
-			q.panicked = q.cache.panicFailure(r)
+			q.panicked, serves = q.cache.panicFailure(r), true
 		}
 	}()
 	if q.deferred != nil {
 		q.key.part = scrub.Line(q.deferred.Name())
 	}
 	scope, ok := q.provider().Match(q.request())
-	switch {
-	case !ok:
-		return notServed
-	case scope.Shared && q.view.isolated():
-		return isolated
+	if !ok {
+		return false
 	}
+	q.key.lent = scope.Shared || scope.MayBeProcess
 	q.key.scope, q.key.shared, q.need, q.health = scope.Key, scope.Shared, scope.Need, scope.Health
 	q.recheck, q.limit = scope.Recheck, max(scope.Concurrency, 0)
 	if !scope.Shared {
 		q.key.workload = q.view.workloadKey
 	}
-	return ""
+	return true
 }
 
 func (q *query) provider() Provider {
@@ -122,12 +115,15 @@ func (q *query) request() Request {
 	return Request{Target: q.target, Workload: q.view.workload, addedForWorkload: q.cache.placement == inWorkloadView}
 }
 
-// fetchRequest is request for a call of Fetch.
-func (q *query) fetchRequest() Request {
-	req := q.request()
-	req.callee, req.core = ptr.To(q.provider()), q.cache.core
-	return req
+// A fetchCall is what the chain needs to call one provider's Fetch.
+type fetchCall struct {
+	provider Provider
+	request  Request
+	// readsBefore is the chain's count of reads when the lookup began. It is set with request.Refused.
+	readsBefore uint64
 }
+
+func (q *query) fetchCall() fetchCall { return fetchCall{provider: q.provider(), request: q.request()} }
 
 // entry returns the query's entry. It replaces one that has been invalidated.
 func (q *query) entry() *entry {
@@ -148,6 +144,7 @@ func (p *providerCache) panicFailure(value any) *Error {
 // attribute returns a copy of a provider's own error that names the provider, and nothing of one lookup.
 func (p *providerCache) attribute(failure *Error) *Error {
 	e := *failure
-	e.Provider, e.Target, e.Trace, e.Message, e.forTenant = p.name, "", nil, scrub.Line(failure.message()), nil
+	e.Provider, e.Message = p.name, scrub.Line(failure.message())
+	e.Target, e.Trace, e.tenantTrace = "", nil, nil
 	return &e
 }

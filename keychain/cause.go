@@ -9,8 +9,8 @@ import (
 
 	"github.com/google/go-containerregistry/pkg/v1/remote/transport"
 
-	"github.com/ctxchain/ctxchain/internal/attempt"
 	"github.com/ctxchain/ctxchain/internal/errs"
+	"github.com/ctxchain/ctxchain/internal/seam"
 )
 
 // A rank says how well a failure explains a search in which nothing worked. The higher, the better.
@@ -36,22 +36,22 @@ const (
 
 // rootCause returns the most telling failure of a search that has run out of
 // credentials. Of several equals, it takes the first in the chain's order.
-func (s *search) rootCause(trace Trace) *Error {
+func (s *search) rootCause() *Error {
 	var (
-		best      rank
-		cause     Error
-		tried     attempted // the attempt that cause is from, if any
-		triedFrom string
-		refusal   error // the first
-		hadLogin  bool
+		best     rank
+		cause    = Error{Reason: ProviderUnavailable, Message: "every credential expired before its turn"}
+		tried    *attempted // the attempt that cause is from, if any
+		refusal  error      // the first
+		hadLogin bool
 	)
 	for i := range s.records {
 		r := &s.records[i]
 		if failure, rank := s.rankFailure(r); rank > best {
-			best, cause, tried = rank, *failure, attempted{}
+			best, cause, tried = rank, *r.query.explain(failure), nil
 		}
-		for _, a := range r.attempts {
-			e, ok := errs.AsType[*Error](a.failure.Err)
+		for j := range r.attempts {
+			a := &r.attempts[j]
+			e, ok := errs.AsType[*Error](a.Err)
 			if !ok {
 				continue
 			}
@@ -59,30 +59,41 @@ func (s *search) rootCause(trace Trace) *Error {
 				refusal = e.Err
 			}
 			if rank := rankAttempt(a, e); rank > best {
-				best, cause, tried, triedFrom = rank, *e, a, r.provider()
+				best, cause, tried = rank, *e, a
 			}
 		}
 	}
 
 	switch {
-	case tried.failure == nil:
+	case tried == nil:
 		cause.Err = errors.Join(cause.Err, refusal)
 	case best == rankAnonymousRefused && !hadLogin:
 		cause.Message, cause.Hint = "no credential was found", "log in, or check the name"
 		if !s.chain.workload.IsZero() {
 			cause.Hint = "add a pull secret"
 		}
+		cause.Tenant = TenantText{cause.Message, cause.Hint}
 	case best == rankLoginRefused:
-		if source, ok := s.refusedWithTrailingSpace(); ok {
-			cause.Hint = "the password from " + source + " ends in white space, such as the trailing newline that echo adds without -n"
-		}
+		s.hintAtTrailingSpace(&cause)
 	case cause.Reason == NotFound: // no other source could see it either, so this one was let in
-		if step := trace.find(triedFrom, tried.Source); step != nil {
-			step.Outcome, step.Reason, step.Message = OutcomeAccepted, "", ""
+		tried.Next = seam.Stop
+		if tried.Unsent {
+			s.recordAnonymous(tried.Outcome)
 		}
 	}
 	return &cause
 }
+
+// setupFailed reports whether a source that was set up for this registry has failed, and so may hold a login for it.
+func (s *search) setupFailed() bool {
+	return slices.ContainsFunc(s.records, func(r record) bool {
+		failure := r.result.whyEmpty()
+		return failure != nil && failure.Reason != ProviderExcluded && !r.query.isIncidental()
+	})
+}
+
+// isIncidental reports whether the source is asked though nobody has set it up for this registry.
+func (q *query) isIncidental() bool { return q.need == Optional || q.fallback }
 
 // rankFailure returns the provider's failure, which may be that of a refresh or of a part of its source.
 func (s *search) rankFailure(r *record) (*Error, rank) {
@@ -92,7 +103,7 @@ func (s *search) rankFailure(r *record) (*Error, rank) {
 		failure = incomplete
 	}
 	switch {
-	case failure == nil:
+	case failure == nil, s.purpose == forResolve && r.query.isIncidental():
 		return nil, 0
 	case Transient(failure) && required:
 		return failure, rankRequiredMayPass
@@ -106,8 +117,8 @@ func (s *search) rankFailure(r *record) (*Error, rank) {
 	return failure, rankProviderFailed
 }
 
-func rankAttempt(a attempted, e *Error) rank {
-	refused := a.failure.Next == attempt.Refused
+func rankAttempt(a *attempted, e *Error) rank {
+	refused := a.Next == seam.Refused
 	switch {
 	case refused && a.Anonymous():
 		return rankAnonymousRefused
@@ -131,13 +142,15 @@ func isClientError(err error) bool {
 	return ok && response.StatusCode != http.StatusRequestTimeout && response.StatusCode < 499 // nginx's status for a closed request
 }
 
-func (s *search) refusedWithTrailingSpace() (source string, ok bool) {
-	for i := range s.records {
-		for _, a := range s.records[i].attempts {
-			if password := a.Config.Password; a.failure.Next == attempt.Refused && password != strings.TrimRightFunc(password, unicode.IsSpace) {
-				return a.Source, true
+// hintAtTrailingSpace changes the hint of a refusal if a password that was refused ends in white space.
+func (s *search) hintAtTrailingSpace(cause *Error) {
+	for r, a := range s.attempts {
+		if password := a.Config.Password; a.Next == seam.Refused && password != strings.TrimRightFunc(password, unicode.IsSpace) {
+			cause.Hint = "the password from " + a.Source + " ends in white space, such as the trailing newline that echo adds without -n"
+			if !r.query.key.lent {
+				cause.Tenant.Hint = cause.Hint
 			}
+			return
 		}
 	}
-	return "", false
 }

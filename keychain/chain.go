@@ -3,6 +3,7 @@ package keychain
 import (
 	"context"
 	"fmt"
+	"io"
 	"log/slog"
 	"maps"
 	"slices"
@@ -14,6 +15,7 @@ import (
 
 	"github.com/ctxchain/ctxchain/internal/bounded"
 	"github.com/ctxchain/ctxchain/internal/regname"
+	"github.com/ctxchain/ctxchain/internal/seam"
 )
 
 const (
@@ -27,14 +29,21 @@ const (
 type Options struct {
 	// FailFast makes the first failure of a matching provider the lookup's
 	// result, and skips no slow provider. By default the lookup goes on to the
-	// next provider, and ends with anonymous access.
+	// next provider.
 	FailFast bool
-	// IsolateWorkloads gives workloads nothing from Shared scopes.
+	// Lenient makes ResolveContext end in authn.Anonymous after any source's
+	// failure, so that an authn.NewMultiKeychain goes on to its next keychain.
+	Lenient bool
+	// IsolateWorkloads lends workloads none of the process's own identities.
 	IsolateWorkloads bool
-	// Allow is asked before any provider or request. Nil allows every registry. It
-	// gets the image's own registry, never a mirror: a host in lower case, with any
-	// port but 443, and "index.docker.io" for Docker Hub. If it returns false, the
-	// lookup fails as Blocked. It is called concurrently, and must be quick.
+	// WorkloadsMayPush lends the process's own identities for a workload's writes
+	// too. By default a resolver lends them for reads only. As an authn.Keychain,
+	// and in Try, the chain is not told what a credential is for.
+	WorkloadsMayPush bool
+	// Allow is asked about every image, before any provider or request. Nil allows every
+	// registry. It gets the image's own registry, never a mirror: a host in lower case,
+	// with any port but 443, and "index.docker.io" for Docker Hub. If it returns false,
+	// the lookup fails as Blocked. It is called concurrently, and must be quick.
 	Allow func(w Workload, registry string) bool
 	// Timeout limits one Fetch. The default is 30s.
 	Timeout time.Duration
@@ -77,14 +86,13 @@ type core struct {
 	closed      chan struct{}
 	reports     reportQueue
 	generations bounded.Map[string, *generation] // by namespace
-	connections atomic.Value                     // set once, by package resolve
 	// reads counts the reads that any SharedRead has begun. It orders reads and
 	// lookups, which a clock cannot: two of them may see the same time.
 	reads atomic.Uint64
 
-	mu         sync.Mutex          // guards the fields below, and is held to close closed
-	fetches    map[*fetch]struct{} // those in progress
-	afterClose map[*func()]struct{}
+	mu        sync.Mutex          // guards the fields below, and is held to close closed
+	fetches   map[*fetch]struct{} // those in progress
+	resolvers io.Closer           // see link.Shared
 }
 
 // New returns a chain that asks the providers in order. It does no I/O.
@@ -96,11 +104,10 @@ func New(opts Options, providers ...Provider) *Chain {
 		opts.Patience = defaultPatience
 	}
 	c := &Chain{root: true, core: &core{
-		opts:       opts,
-		closed:     make(chan struct{}),
-		reports:    reportQueue{reporter: opts.Reporter, logger: opts.Logger},
-		fetches:    map[*fetch]struct{}{},
-		afterClose: map[*func()]struct{}{},
+		opts:    opts,
+		closed:  make(chan struct{}),
+		reports: reportQueue{reporter: opts.Reporter, logger: opts.Logger},
+		fetches: map[*fetch]struct{}{},
 	}}
 	c.generations.Pinned = func(g *generation) bool { return g.ofProcess }
 	c.generations.Evicted = func(g *generation) { g.ended.Store(true) } // since Invalidate could no longer find it
@@ -111,7 +118,12 @@ func New(opts Options, providers ...Provider) *Chain {
 // For returns a view that looks up for w. It does no I/O, and shares the chain's
 // cache and health. Called on a workload's view, it drops the providers that
 // were added to that view.
+//
+// The view never stands for the process. If w has no Namespace, its lookups are InvalidConfig.
 func (c *Chain) For(w Workload) *Chain {
+	if w.IsZero() {
+		w.ServiceAccount = w.defaultedAccount() // which means the same, and is not the zero value
+	}
 	w.PullSecrets = slices.Clone(w.PullSecrets)
 	caches := c.caches
 	for len(caches) > 0 && caches[0].placement == inWorkloadView { // they were put in front
@@ -158,15 +170,14 @@ func (c *Chain) Close() error {
 	if !c.isClosed() {
 		close(c.closed)
 	}
-	fetches, hooks := slices.Collect(maps.Keys(c.fetches)), c.afterClose
-	c.afterClose = nil
+	fetches, resolvers := slices.Collect(maps.Keys(c.fetches)), c.resolvers
 	c.mu.Unlock()
 
 	for _, f := range fetches {
 		f.cancel()
 	}
-	for hook := range hooks {
-		(*hook)()
+	if resolvers != nil {
+		_ = resolvers.Close() // it cannot fail
 	}
 	for _, p := range c.caches {
 		for row := range p.rows.Values {
@@ -185,23 +196,6 @@ func (c *Chain) Close() error {
 		return fmt.Errorf("keychain: the Reporter has not returned after %s", closeGrace)
 	}
 	return nil
-}
-
-// AfterClose arranges for Close to call release, which lets a client that is
-// built on the chain free its idle connections. Calling stop undoes that. On a
-// chain that is closed already, release is never called.
-func (c *Chain) AfterClose(release func()) (stop func()) {
-	core := c.core // stop must not keep a view's providers alive
-	core.mu.Lock()
-	defer core.mu.Unlock()
-	if core.afterClose != nil {
-		core.afterClose[&release] = struct{}{}
-	}
-	return func() {
-		core.mu.Lock()
-		defer core.mu.Unlock()
-		delete(core.afterClose, &release)
-	}
 }
 
 func (c *core) isClosed() bool {
@@ -224,37 +218,50 @@ func finishes(ctx context.Context, done <-chan struct{}) bool {
 
 // admit returns why a lookup cannot begin, or nil. late is the Reason to give if the deadline has passed.
 func (c *Chain) admit(ctx context.Context, target authn.Resource, late Reason) *Error {
+	if failure := c.canBegin(ctx, target, late); failure != nil {
+		return failure
+	}
+	return c.permit(target)
+}
+
+// canBegin is the part of admit that does not depend on the workload.
+func (c *Chain) canBegin(ctx context.Context, target authn.Resource, late Reason) *Error {
 	switch {
 	case target == nil:
-		return &Error{Reason: InvalidReference, Message: "the target is nil"}
+		return (&Error{Reason: InvalidReference, Message: "the target is nil"}).ShowToTenant()
 	case c.isClosed():
 		return errClosed().forLookup(target, nil)
-	case c.invalid != nil:
-		return c.invalid.forLookup(target, nil)
 	case ctx.Err() != nil:
-		return contextFailure(ctx, late, "before the lookup began").forLookup(target, nil)
+		return contextFailure(ctx, late, "before the lookup began").ShowToTenant().forLookup(target, nil)
 	}
 	return nil
 }
 
-// admitAllowed is admit for a lookup that Options.Allow has not seen yet.
-func (c *Chain) admitAllowed(ctx context.Context, target authn.Resource, late Reason) *Error {
-	failure := c.admit(ctx, target, late)
-	if failure == nil && c.opts.Allow != nil {
-		if failure = c.refusal(target.RegistryStr()); failure != nil {
-			failure.Target = target.String()
-		}
+// permit returns why the workload may not use the target's registry, or nil. It is the one place that asks Options.Allow.
+func (c *Chain) permit(target authn.Resource) *Error {
+	if c.invalid != nil {
+		return c.invalid.forLookup(target, nil)
 	}
-	return failure
-}
-
-func (c *Chain) refusal(registry string) *Error {
-	if c.opts.Allow == nil || c.opts.Allow(c.Workload(), regname.Host(registry)) {
+	if c.opts.Allow == nil || c.opts.Allow(c.Workload(), regname.Host(target.RegistryStr())) {
 		return nil
 	}
-	return &Error{Reason: Blocked, Message: "the operator does not allow this registry", Hint: "use another registry, or have this one added to keychain.Options.Allow"}
+	const message = "the operator does not allow this registry"
+	return &Error{
+		Reason: Blocked, Target: target.String(), Message: message,
+		Hint:   "use another registry, or have this one added to keychain.Options.Allow",
+		Tenant: TenantText{message, "use another registry, or ask the operator to allow this one"},
+	}
 }
 
-// isolated reports whether c looks up for a workload from which
-// Options.IsolateWorkloads keeps the process's own identity.
-func (c *Chain) isolated() bool { return c.opts.IsolateWorkloads && c.workloadKey != "" }
+// withheld returns why the process's own identities may not be used for this access, or "" if they may.
+func (c *Chain) withheld(access seam.Access) string {
+	switch {
+	case c.workloadKey == "":
+		return ""
+	case c.opts.IsolateWorkloads:
+		return "IsolateWorkloads keeps the process's identity from workloads"
+	case access == seam.Write && !c.opts.WorkloadsMayPush:
+		return "the process's identity is lent to workloads for reads only"
+	}
+	return ""
+}

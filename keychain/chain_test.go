@@ -48,7 +48,6 @@ func TestTenants(t *testing.T) {
 		view := newChain(t, keychain.Options{}, given("root")).With(given("all")).For(teamA).With(given("a1")).With(given("a2"))
 		noError(t, accepting("").try(t, view, "a2", "a1", "all", "root", ""))
 		noError(t, accepting("").try(t, view.For(teamB), "all", "root", ""))
-		noError(t, accepting("").try(t, view.For(keychain.Workload{}), "all", "root", ""))
 	})
 	run(t, "two views' providers share nothing, though they have one name and key", func(t *testing.T) {
 		view := newChain(t, keychain.Options{}).For(teamA)

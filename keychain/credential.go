@@ -22,8 +22,8 @@ type Credential struct {
 	Source string `json:"source"`
 	// Expires is zero if the credential is not known to expire.
 	Expires time.Time `json:"expires,omitzero"`
-	// Shared is set, in the Credential that Try hands out, if its Scope is Shared.
-	// What a provider puts here is ignored.
+	// Shared is set, in the Credential that Try hands out, if it is or may be the
+	// process's own identity. What a provider puts here is ignored.
 	Shared bool `json:"-"`
 }
 

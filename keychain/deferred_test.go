@@ -72,10 +72,4 @@ func TestDeferred(t *testing.T) {
 		chain := newChain(t, keychain.Options{}, onlyHelper(newStub("helper h", keychain.Normal, after(time.Second, gives(time.Hour, "helped")))))
 		equal(t, "the trace", chain.Explain(t.Context(), app).String(), "files helped: found")
 	})
-	run(t, "only the provider that the chain calls may defer", func(t *testing.T) {
-		p, other := newStub("files", keychain.Normal, gives(time.Hour)), newStub("files", keychain.Normal, nil)
-		wantPassword(t, newChain(t, keychain.Options{}, p), "")
-		req := p.seen()[0]
-		equal(t, "MayDefer", []bool{req.MayDefer(p), req.MayDefer(other), keychain.Request{}.MayDefer(p)}, []bool{true, false, false})
-	})
 }

@@ -21,7 +21,8 @@
 //
 // [Chain.For] returns a view for one [Workload]. Views cost nothing to make and
 // share the chain's cache, but what was fetched for one workload never serves
-// another, unless its [Scope] is Shared.
+// another, unless its [Scope] is Shared. [TenantError] gives what a tenant may
+// read of a failure.
 //
 // # Failures
 //

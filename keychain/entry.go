@@ -1,6 +1,7 @@
 package keychain
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"strings"
@@ -82,6 +83,14 @@ type providerResult struct {
 
 func (r *providerResult) failed() bool { return r.failure != nil && len(r.credentials) == 0 }
 
+// whyEmpty returns the failure for which the result has no credential, or nil.
+func (r *providerResult) whyEmpty() *Error {
+	if len(r.credentials) > 0 {
+		return nil
+	}
+	return cmp.Or(r.failure, r.incomplete)
+}
+
 func newEntry(q *query) *entry {
 	e := &entry{cache: q.cache, key: q.key, health: q.health}
 	if !q.key.shared {
@@ -104,9 +113,9 @@ func (e *entry) sharesRow() bool { return e.health != "" }
 
 func (e *entry) rowKey() rowKey {
 	if e.sharesRow() {
-		return rowKey{name: e.health, workload: e.key.workload, shared: e.key.shared}
+		return rowKey{name: e.health, workload: e.key.workload, shared: e.key.shared, lent: e.key.lent}
 	}
-	return rowKey{e.key.scope, e.key.part, e.key.workload, e.key.shared}
+	return rowKey{e.key.scope, e.key.part, e.key.workload, e.key.shared, e.key.lent}
 }
 
 // get returns the provider's result, or else the fetch that will bring it. It
@@ -175,7 +184,7 @@ func (q *query) getNewer(ctx context.Context, refused *cachedResult, readsBefore
 		}
 		e.refetchedAt = now
 	}
-	r, pending := e.joinFetch(ctx, q, q.refusedRequest(readsBefore), nil)
+	r, pending := e.joinFetch(ctx, q, q.refusedCall(readsBefore), nil)
 	return r, pending, true
 }
 
@@ -188,14 +197,14 @@ func (q *query) getFresh(ctx context.Context, readsBefore uint64) (providerResul
 	if state := e.state.Load(); state.backingOff(time.Now()) && Transient(state.failure) {
 		return providerResult{}, nil, false
 	}
-	r, pending := e.joinFetch(ctx, q, q.refusedRequest(readsBefore), nil)
+	r, pending := e.joinFetch(ctx, q, q.refusedCall(readsBefore), nil)
 	return r, pending, true
 }
 
-func (q *query) refusedRequest(readsBefore uint64) Request {
-	req := q.fetchRequest()
-	req.Refused, req.readsBefore = true, readsBefore
-	return req
+func (q *query) refusedCall(readsBefore uint64) fetchCall {
+	call := q.fetchCall()
+	call.request.Refused, call.readsBefore = true, readsBefore
+	return call
 }
 
 // usable returns the cached result of state, if that can be used without a fetch.
@@ -250,7 +259,7 @@ func (e *entry) fetchUnlessChanged(ctx context.Context, q *query, state *entrySt
 	if cached := state.cached; cached != nil && due(cached.recheckAt, now) && !due(cached.expires, now) {
 		previous = cached
 	}
-	r, pending := e.joinFetch(ctx, q, q.fetchRequest(), previous)
+	r, pending := e.joinFetch(ctx, q, q.fetchCall(), previous)
 	return r, pending, true
 }
 
@@ -264,13 +273,7 @@ func (e *entry) storeResult(result Result, previous *cachedResult, now time.Time
 	case next.cached != nil: // credentials that arrive expired are used only if all of them do
 		r.credentials = next.cached.Credentials
 	}
-	switch {
-	case result.Incomplete == nil || len(result.Credentials) == 0:
-		e.recordHealth(next, result.Incomplete)
-	case !e.sharesRow():
-		e.recordHealth(next, nil)
-	default: // this scope is served, but that does not show that the others would be
-	}
+	e.recordHealth(next, result.Incomplete)
 	e.setState(next, now)
 	return r
 }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"slices"
 	"strings"
 	"time"
 
@@ -29,6 +30,9 @@ type Error struct {
 	// RetryAfter is how long to wait before trying again, or zero if that is not known.
 	RetryAfter time.Duration `json:"-"`
 	Trace      Trace         `json:"trace,omitempty"`
+	// Tenant is what [TenantError] gives in place of Message and Hint. If it is not set, a
+	// tenant is told only to ask the operator. It is ignored for the process's own identities.
+	Tenant TenantText `json:"-"`
 
 	// TargetCaused is set by a provider that works, but not for this target, as
 	// when one registry rejects its token. Since tenants choose targets, such a
@@ -41,18 +45,14 @@ type Error struct {
 	// of an empty Message.
 	Err error `json:"-"`
 
-	forTenant *Error // what TenantMessage shows; set if the lookup was for a workload
+	tenantTrace Trace // what a tenant may know of Trace
 }
 
 // Error returns the cause, the sources tried and the hint, and says each thing once.
 func (e *Error) Error() string {
 	var b strings.Builder
-	b.WriteString(string(e.Reason))
-	for _, part := range []string{e.Target, e.Provider, e.message()} {
-		if part != "" {
-			b.WriteString(": " + part)
-		}
-	}
+	parts := []string{string(e.Reason), e.Target, e.Provider, e.message()}
+	b.WriteString(strings.Join(slices.DeleteFunc(parts, func(part string) bool { return part == "" }), ": "))
 	if tried := e.Trace.besides(e); len(tried) > 0 {
 		b.WriteString("; tried: " + tried.String())
 	}
@@ -92,7 +92,7 @@ func (e *Error) degrades() bool {
 // forLookup returns a copy of a failure, which may be shared, for one lookup.
 func (e *Error) forLookup(target authn.Resource, trace Trace) *Error {
 	own := *e
-	own.Target, own.Trace, own.forTenant = target.String(), trace, nil
+	own.Target, own.Trace, own.tenantTrace = target.String(), trace, nil
 	return &own
 }
 
@@ -105,5 +105,5 @@ func contextFailure(ctx context.Context, reason Reason, when string) *Error {
 }
 
 func errClosed() *Error {
-	return &Error{Reason: Canceled, Message: "the chain is closed", Err: context.Canceled}
+	return (&Error{Reason: Canceled, Message: "the chain is closed", Err: context.Canceled}).ShowToTenant()
 }

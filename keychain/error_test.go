@@ -53,10 +53,10 @@ func TestNoSecretIsPrinted(t *testing.T) {
 		credential := login("file=" + secret)
 		chain := newChain(t, keychain.Options{}, newStub("p", keychain.Normal, gives(time.Hour, "file="+secret)))
 		auth, _ := chain.Resolve(app)
-		trace, err := chain.TryTraced(t.Context(), app, nil, func(context.Context, keychain.Credential) error {
+		err := chain.Try(t.Context(), app, func(context.Context, keychain.Credential) error {
 			return keychain.Refused(fmt.Errorf("bad password %s", secret))
 		})
-		wantError(t, err, keychain.Unauthorized, "bad password [redacted]")
+		trace := wantError(t, err, keychain.Unauthorized, "bad password [redacted]").Trace
 		result := keychain.Result{Credentials: []keychain.Credential{credential}}
 		var out bytes.Buffer
 		for _, value := range []any{credential, &credential, result, keychain.Request{Previous: result}, auth, chain, trace, err, chain.Status()} {

@@ -2,7 +2,7 @@ package keychain
 
 import "time"
 
-// An Event is one lookup, fetch, digest or request. It holds no text that a tenant
+// An Event is one lookup, fetch, digest, request or turn of a mirror. It holds no text that a tenant
 // can choose, so every field but Status and Duration is fit for a metric's label.
 type Event struct {
 	Kind EventKind
@@ -16,6 +16,8 @@ type Event struct {
 	Cached bool
 	// Mirror is set for a digest that a mirror gave, and for a request on a mirror's behalf.
 	Mirror bool
+	// Host is the mirror's, for an EventMirror.
+	Host string
 	// Status is the HTTP status of a request's response, or zero.
 	Status int
 	// Duration is how long a fetch or a digest took, or a request until its response's headers.
@@ -31,6 +33,7 @@ const (
 	EventFetch   EventKind = "fetch"   // a Fetch ended
 	EventDigest  EventKind = "digest"  // a resolver looked up one image
 	EventRequest EventKind = "request" // a resolver sent a request to a registry, its token endpoint or its storage
+	EventMirror  EventKind = "mirror"  // a resolver asked a mirror for one thing, with each credential that it needed
 )
 
 func (p *providerCache) observeLookup(r *providerResult, cached bool) {

@@ -9,12 +9,13 @@ import (
 // Explain says what every provider has for the target, without asking the
 // registry. It asks them all at once, and waits for them until ctx ends.
 func (c *Chain) Explain(ctx context.Context, target authn.Resource) Trace {
-	if err := c.admitAllowed(ctx, target, ProviderTimeout); err != nil {
+	if err := c.admit(ctx, target, ProviderTimeout); err != nil {
 		return Trace{failedStep(err)}
 	}
-	s := search{chain: c, target: target, purpose: forExplain, unasked: c.caches, anonymousTried: true}
+	s := c.newSearch(target, forExplain)
+	s.anonymousTried = true
 	for range s.candidates(ctx) {
 		continue // none is tried, so the search goes through every provider
 	}
-	return s.trace()
+	return s.trace(false)
 }

@@ -23,8 +23,8 @@ const (
 
 // A fetch is one call of a provider's Fetch. Only abandoned changes, under the entry's lock.
 type fetch struct {
+	fetchCall
 	entry       *entry
-	request     Request
 	turn        *turn // nil unless the Scope limits its Concurrency
 	started     time.Time
 	lastFailure *Error // of the fetch before this one
@@ -44,12 +44,12 @@ type pendingFetch struct {
 
 // joinFetch is the one place where concurrent fetches are merged. It joins the
 // entry's fetch or starts one, or else returns why it cannot. The caller holds e.mu.
-func (e *entry) joinFetch(ctx context.Context, q *query, req Request, previous *cachedResult) (providerResult, *pendingFetch) {
+func (e *entry) joinFetch(ctx context.Context, q *query, call fetchCall, previous *cachedResult) (providerResult, *pendingFetch) {
 	f := e.running.Load()
 	switch {
 	case f == nil:
 		var failure *Error
-		if f, ctx, failure = e.newFetch(ctx, req, q.limit); failure != nil {
+		if f, ctx, failure = e.newFetch(ctx, call, q.limit); failure != nil {
 			return providerResult{failure: failure}, nil
 		}
 	case f.abandoned && e.state.Load().failure == nil: // its outage has ended, but this fetch has not
@@ -58,7 +58,7 @@ func (e *entry) joinFetch(ctx context.Context, q *query, req Request, previous *
 		return providerResult{failure: e.cache.timeoutFailure(nil)}, nil
 	}
 	if f.turn != nil {
-		e.cache.gate.enqueue(f.turn, req.Workload.Namespace)
+		e.cache.gate.enqueue(f.turn, call.request.Workload.Namespace)
 	}
 	done := e.cache.fetches.DoChan(e.flightKey(), func() (any, error) { return f.run(ctx, previous), nil })
 	return providerResult{}, &pendingFetch{f, done}
@@ -70,21 +70,22 @@ func (e *entry) flightKey() string { return fmt.Sprintf("%p", e) }
 
 // newFetch registers a fetch, and returns the context for it. That has the
 // caller's values, but not the caller's cancellation. The caller holds e.mu.
-func (e *entry) newFetch(ctx context.Context, req Request, concurrency int) (*fetch, context.Context, *Error) {
+func (e *entry) newFetch(ctx context.Context, call fetchCall, concurrency int) (*fetch, context.Context, *Error) {
 	p, c := e.cache, e.cache.core
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.isClosed() {
 		return nil, nil, errClosed()
 	}
-	if failure := p.countFetch(req.Workload.Namespace); failure != nil {
+	if failure := p.countFetch(call.request.Workload.Namespace); failure != nil {
 		return nil, nil, failure
 	}
-	f := &fetch{entry: e, request: req, started: time.Now(), lastFailure: e.state.Load().failure, returned: make(chan struct{})}
+	f := &fetch{fetchCall: call, entry: e, started: time.Now(), lastFailure: e.state.Load().failure, returned: make(chan struct{})}
 	if concurrency > 0 {
 		f.turn = newTurn(concurrency)
 	}
-	ctx, f.cancel = context.WithCancel(context.WithoutCancel(ctx))
+	ctx = context.WithValue(context.WithoutCancel(ctx), readerKey{}, reader{c, call.readsBefore})
+	ctx, f.cancel = context.WithCancel(ctx)
 	c.fetches[f] = struct{}{}
 	e.running.Store(f)
 	return f, ctx, nil
@@ -98,7 +99,7 @@ func (p *providerCache) countFetch(namespace string) *Error {
 	case p.fetching >= maxFetches:
 		return &Error{Reason: ProviderThrottled, Provider: p.name, Message: "the limit of 10,000 fetches in progress is reached"}
 	case namespace != "" && p.fetchingFor[namespace] >= maxNamespaceFetches:
-		return &Error{Reason: ProviderThrottled, Provider: p.name, Message: "the limit of 2,500 fetches in progress for one namespace is reached"}
+		return (&Error{Reason: ProviderThrottled, Provider: p.name, Message: "the limit of 2,500 fetches in progress for one namespace is reached"}).ShowToTenant()
 	case p.fetchingFor == nil:
 		p.fetchingFor = map[string]int{}
 	}
@@ -158,7 +159,7 @@ func (f *fetch) run(ctx context.Context, previous *cachedResult) providerResult 
 		f.withdraw()
 		return providerResult{failure: failure}
 	}
-	p, req, began := f.entry.cache, f.request, time.Now()
+	p, began := f.entry.cache, time.Now()
 	overdue := time.NewTimer(p.core.opts.Timeout + timeoutGrace)
 	stored := make(chan providerResult, 1)
 	go func() {
@@ -172,10 +173,10 @@ func (f *fetch) run(ctx context.Context, previous *cachedResult) providerResult 
 				p.observeFetch(began, failure)
 			}
 		}()
-		result, failure = p.callFetch(ctx, req, previous)
+		result, failure = p.callFetch(ctx, f.fetchCall, previous)
 		if failure == nil && previous != nil && due(previous.expires, time.Now()) { // what it confirmed has expired meanwhile
 			previous = nil
-			result, failure = p.callFetch(ctx, req, nil)
+			result, failure = p.callFetch(ctx, f.fetchCall, nil)
 		}
 	}()
 
@@ -235,16 +236,16 @@ func (f *fetch) unregister() {
 }
 
 // callFetch calls the provider, and makes an *Error of whatever goes wrong.
-func (p *providerCache) callFetch(ctx context.Context, req Request, previous *cachedResult) (result Result, failure *Error) {
+func (p *providerCache) callFetch(ctx context.Context, call fetchCall, previous *cachedResult) (result Result, failure *Error) {
 	defer func() {
 		if r := recover(); r != nil {
 			failure = p.panicFailure(r)
 		}
 	}()
 	if previous != nil {
-		req.Previous = p.normalize(previous.Result)
+		call.request.Previous = p.normalize(previous.Result)
 	}
-	result, err := (*req.callee).Fetch(ctx, req)
+	result, err := call.provider.Fetch(ctx, call.request)
 	if err == nil {
 		return p.normalize(result), nil
 	}
@@ -261,12 +262,13 @@ func (p *providerCache) callFetch(ctx context.Context, req Request, previous *ca
 }
 
 func (p *providerCache) timeoutFailure(cause error) *Error {
-	return &Error{
+	e := &Error{
 		Reason:   ProviderTimeout,
 		Provider: p.name,
 		Message:  fmt.Sprintf("no answer within %s", p.core.opts.Timeout),
 		Err:      errors.Join(context.DeadlineExceeded, cause),
 	}
+	return e.ShowToTenant()
 }
 
 // wait waits for a fetch until the time limit, or without a limit if that is
@@ -314,5 +316,6 @@ func (f *fetch) interrupted(ctx context.Context) *Error {
 		return &known
 	}
 	e.Provider = f.entry.cache.name
+	e.Tenant.Message = contextFailure(ctx, ProviderTimeout, "while waiting for its answer").Message
 	return e
 }

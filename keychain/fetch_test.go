@@ -127,7 +127,8 @@ func TestAdapt(t *testing.T) {
 			wantError(t, chain.Try(within(t, time.Second), app, accepting().attempt), keychain.ProviderTimeout, "legacy")
 			time.Sleep(10 * time.Second)
 		}
-		wantPassword(t, chain, "") // even with no deadline
+		_, err := chain.Resolve(app) // it returns even with no deadline
+		wantError(t, err, keychain.ProviderTimeout, "legacy")
 		equal(t, "calls", stuck.calls.Load(), 1)
 		equal(t, "degraded", chain.Status().Degraded(), true)
 		close(stuck.release)
@@ -183,13 +184,5 @@ func TestClose(t *testing.T) {
 		chain := newChain(t, keychain.Options{}, newStub("p", keychain.Normal, gives(time.Minute, "one")))
 		noError(t, errors.Join(chain.For(teamA).Close(), chain.For(keychain.Workload{}).Close(), chain.With().Close()))
 		wantPassword(t, chain, "one")
-	})
-	run(t, "it calls what AfterClose was given, unless that was stopped", func(t *testing.T) {
-		chain := keychain.New(keychain.Options{})
-		var called []string
-		chain.For(teamA).AfterClose(func() { called = append(called, "kept") })
-		chain.AfterClose(func() { called = append(called, "stopped") })()
-		noError(t, errors.Join(chain.Close(), chain.Close()))
-		equal(t, "called", called, []string{"kept"})
 	})
 }

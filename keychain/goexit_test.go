@@ -46,7 +46,7 @@ func TestGoexit(t *testing.T) {
 			reported = append(reported, c.Provider)
 			runtime.Goexit()
 		}}, newStub("p", keychain.Normal, fails(keychain.ProviderDenied)), newStub("q", keychain.Normal, fails(keychain.ProviderDenied)))
-		wantPassword(t, chain, "")
+		wantFailure(t, chain, keychain.ProviderDenied)
 		close(release)
 		synctest.Wait()
 		equal(t, "reported", reported, []string{"p", "q"})

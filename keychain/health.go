@@ -18,6 +18,7 @@ type rowKey struct {
 	part     string // as in entryKey
 	workload string
 	shared   bool
+	lent     bool
 }
 
 // A healthRow holds the outages of one row. It exists only for a row that has had one.
@@ -134,10 +135,9 @@ func (r *healthRow) degradedLocked() (Row, bool) {
 		return Row{Since: r.since}, false
 	}
 	o := r.outages[0]
-	return Row{
-		Provider: r.cache.name, Scope: r.key.name, State: StateDegraded,
-		Reason: o.failure.Reason, Message: o.failure.Message, Hint: o.failure.Hint, Since: r.since, NextRetry: o.retryAt,
-	}, true
+	row := Row{Provider: r.cache.name, Scope: r.key.name, State: StateDegraded, Since: r.since, NextRetry: o.retryAt}
+	row.describe(o.failure, r.key)
+	return row, true
 }
 
 // degraded returns the row if it is degraded now. If not, the row has only its Since.

@@ -82,6 +82,7 @@ func TestSharedRow(t *testing.T) {
 	run(t, "and lapses once only they are asked for", func(t *testing.T) {
 		_, chain, changes := oneSource(t, failsFor(specific, works))
 		askFor(t, chain, "bad.test")
+		time.Sleep(24*time.Hour - time.Minute)
 		keepAsking(t, chain, 6*time.Minute)
 		equal(t, "rows", rowsOf(chain), "identity Ready")
 		equal(t, "changes", changes(), []string{"Degraded ProviderUnavailable", "Lapsed"})

@@ -66,7 +66,7 @@ func TestInvalidate(t *testing.T) {
 		wantPassword(t, view, "revoked")
 		time.Sleep(time.Minute)
 		view.Invalidate("a")
-		wantPassword(t, view, "")
+		wantFailure(t, view, keychain.ProviderTimeout)
 		p.wantFetches(t, 2)
 	})
 	run(t, "an Authenticator that is held gives the new credential", func(t *testing.T) {
@@ -88,7 +88,7 @@ func TestOnChange(t *testing.T) {
 		chain := newChain(t, keychain.Options{}, p)
 		var heard []keychain.Reason
 		stop := chain.For(teamA).OnChange(func(c keychain.Change) { heard = append(heard, c.Reason) })
-		wantPassword(t, chain, "")
+		wantFailure(t, chain, keychain.ProviderUnavailable)
 		synctest.Wait()
 		stop()
 		p.set(gives(time.Hour, "mended"))

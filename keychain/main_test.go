@@ -177,6 +177,12 @@ func wantPassword(t *testing.T, chain *keychain.Chain, want string) {
 	}
 }
 
+func wantFailure(t *testing.T, chain *keychain.Chain, want keychain.Reason) {
+	t.Helper()
+	_, err := password(t.Context(), chain)
+	wantError(t, err, want)
+}
+
 // A registry accepts some passwords ("" is anonymous), and records all that it is shown.
 type registry struct {
 	accepts []string

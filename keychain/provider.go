@@ -35,21 +35,11 @@ type Request struct {
 
 	// addedForWorkload means that the provider was added to the workload's own view.
 	addedForWorkload bool
-	// callee is the provider whose Fetch the chain calls. It is a pointer, so that printing a Request cannot show what that holds.
-	callee *Provider
-	// core is that of the chain that calls Fetch, and readsBefore is its count of reads when the lookup began.
-	core        *core
-	readsBefore uint64
 }
 
 // AddedForWorkload reports whether the provider was added to a workload's own view,
 // with [Chain.With]. What it was given there is that workload's, and so is not Shared.
 func (r Request) AddedForWorkload() bool { return r.addedForWorkload }
-
-// MayDefer reports whether a chain has called p's Fetch directly, and so will act
-// on Result.Deferred. Any other caller, such as a provider that wraps p, may
-// expect all the credentials in the Result. p must be comparable, as a pointer is.
-func (r Request) MayDefer(p Provider) bool { return r.callee != nil && *r.callee == p }
 
 // A Scope says which requests share a result, and how much that result matters.
 type Scope struct {
@@ -58,7 +48,11 @@ type Scope struct {
 	// Shared marks the process's own identity. Unless it is set, the chain keys
 	// the result by workload too.
 	Shared bool
-	Need   Need
+	// MayBeProcess marks a scope that is kept for each workload, but whose result may be
+	// the process's own identity, as when a program falls back on its environment.
+	// It is withheld from a workload, and from a tenant's text, as a Shared one is.
+	MayBeProcess bool
+	Need         Need
 	// Health, unless it is empty, names the source that this scope depends on, such
 	// as "identity". Scopes with the same Health have one row in Status, so a broken
 	// source is reported once. The first of them to succeed again ends the failure
@@ -67,7 +61,7 @@ type Scope struct {
 	// Recheck is for a source that users mend and then retry at once, as they do a
 	// pull secret. Before Try fails with a refusal, it fetches the scope again, with
 	// Request.Refused set, whatever is cached. Such a Fetch must be cheap: see
-	// SharedRead.RereadEvery.
+	// Reading.RereadEvery.
 	Recheck bool
 	// Concurrency, unless it is zero, is for a Fetch that is costly, as one that runs
 	// a program is. It waits until fewer than this many of the provider's are running,
@@ -86,8 +80,9 @@ const (
 	// Optional may be skipped while it is slow. The process's identity at a
 	// registry that has public images is Optional.
 	Optional
-	// Required is waited for. If it fails, no later provider is asked. Private
-	// ECR and a workload's own identity are Required.
+	// Required is waited for, and its failure explains more than another's. If it is a
+	// workload's own and fails, the process's identities do not stand in for it.
+	// Private ECR and a workload's own identity are Required.
 	Required
 )
 
@@ -101,13 +96,15 @@ type Result struct {
 	MaxAge time.Duration
 	// Version lets Fetch see that Request.Previous still holds. It must hold no secret.
 	Version string
-	// Notes are shown in traces and errors: "secret team-a/old not found".
+	// Notes are shown in traces and errors: "secret team-a/old not found". A tenant
+	// reads the Notes and Sources of its own scopes.
 	Notes []string
 	// Incomplete is set if a part of the source could not be read, so that
 	// Credentials may lack some. If no credential works, it is the lookup's error,
 	// provided that it is transient or that the provider had none to try.
 	Incomplete *Error
-	// Deferred are further sources, in order, that are too slow or costly to ask before their turn.
+	// Deferred are further sources, in order, that are too slow or costly to ask before
+	// their turn. A provider that wraps another must pass them on.
 	Deferred []Deferred
 }
 
@@ -123,4 +120,7 @@ type Deferred struct {
 	Provider Provider
 	// Before is the Source of the credential that it comes before. Without one it comes last.
 	Before string
+	// Fallback marks a source that is asked about every registry, and was not set up for this
+	// one. Like that of an Optional scope, its failure does not stand in the way of anonymous access.
+	Fallback bool
 }

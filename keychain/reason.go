@@ -26,6 +26,8 @@ const (
 	TLSFailure Reason = "TLSFailure"
 	// ProviderDenied means that a credential source refused our identity.
 	ProviderDenied Reason = "ProviderDenied"
+	// InvalidImage means that content has its digest, and is malformed or not an image that a node can run.
+	InvalidImage Reason = "InvalidImage"
 	// InvalidConfig means that a file, secret, variable, helper or Workload is broken.
 	InvalidConfig Reason = "InvalidConfig"
 	// PartitionMismatch means that identity and registry are in different clouds or partitions.
@@ -56,12 +58,12 @@ const (
 	ProviderThrottled Reason = "ProviderThrottled"
 )
 
-// ReasonOf returns the Reason of the [*Error] in err's chain. It also knows a
+// ReasonOf returns the Reason of the first [*Error] in err's tree. It also knows a
 // cancelled context and go-containerregistry's [*transport.Error]. For any other
 // error, and for nil, it returns "".
 func ReasonOf(err error) Reason {
-	if e, ok := errs.AsType[*Error](err); ok && e != nil {
-		return e.Reason
+	if failures := failuresIn(err); len(failures) > 0 {
+		return failures[0].Reason
 	}
 	if errors.Is(err, context.Canceled) {
 		return Canceled
@@ -81,6 +83,27 @@ func ReasonOf(err error) Reason {
 		return RegistryUnavailable
 	}
 	return ""
+}
+
+// failuresIn returns the outermost Errors in err's tree.
+func failuresIn(err error) (failures []*Error) {
+	var parts []error
+	switch e := err.(type) { //nolint:errorlint // this is the walk through the tree
+	case *Error:
+		if e != nil {
+			return []*Error{e}
+		}
+	case interface{ Unwrap() error }:
+		return failuresIn(e.Unwrap())
+	case interface{ Unwrap() []error }:
+		parts = e.Unwrap()
+	case interface{ Errors() []error }: // apimachinery's Aggregate, which errors.As does not enter
+		parts = e.Errors()
+	}
+	for _, part := range parts {
+		failures = append(failures, failuresIn(part)...)
+	}
+	return failures
 }
 
 // Transient reports whether err may pass by itself. False means that somebody

@@ -1,10 +1,10 @@
 package keychain
 
 import (
+	"errors"
 	"slices"
-	"sync"
 
-	"github.com/ctxchain/ctxchain/internal/attempt"
+	"github.com/ctxchain/ctxchain/internal/seam"
 )
 
 // A record is what a search has learnt from one provider. The record of anonymous access has no query.
@@ -17,21 +17,10 @@ type record struct {
 	fresh    bool // its source was read after the lookup began, or cannot be
 }
 
-// A recordBuffer saves a warm lookup from allocating its records, which would take a fifth of its time.
-type recordBuffer [4]record
-
-var recordBuffers = sync.Pool{New: func() any { return new(recordBuffer) }}
-
-// release returns the buffer to the pool once s has ended.
-func (b *recordBuffer) release(s *search) {
-	clear(b[:min(len(s.records), len(b))])
-	recordBuffers.Put(b)
-}
-
-// An attempted is a credential that was tried. Its failure is nil if the registry accepted it.
+// An attempted is a credential that was tried.
 type attempted struct {
 	Credential
-	failure *attempt.Failure
+	seam.Outcome
 }
 
 // provider returns the provider's name, or "" for anonymous access.
@@ -63,55 +52,64 @@ func (r *record) allRefused() bool {
 	if cached := r.result.cached; cached == nil || len(cached.Credentials) == 0 || len(r.attempts) < len(r.result.credentials) {
 		return false
 	}
-	return !slices.ContainsFunc(r.attempts, func(a attempted) bool { return a.failure == nil || a.failure.Next != attempt.Refused })
+	return !slices.ContainsFunc(r.attempts, func(a attempted) bool { return a.Next != seam.Refused })
 }
 
 // appendSteps adds a step for each of the record's sources, or one for the provider if it gave none.
-func (r *record) appendSteps(trace Trace) Trace {
+func (r *record) appendSteps(trace Trace, forTenant bool) Trace {
 	provider, first := r.provider(), len(trace)
 	switch {
 	case r.notAsked != "":
 		return append(trace, Step{Provider: provider, Outcome: OutcomeNotAsked, Message: r.notAsked})
 	case r.skipped != nil && len(r.attempts) == 0:
 		return append(trace, Step{Provider: provider, Source: r.query.key.part, Outcome: OutcomePending})
-	case provider != "" || len(r.attempts) == 0:
-		trace = r.result.appendSteps(trace, provider)
+	case provider != "":
+		trace = r.result.appendSteps(trace, provider, forTenant)
 	}
 	gone := first // a source that a second fetch no longer gives stands before the others
 	for _, a := range r.attempts {
+		if a.Unsent && !a.Anonymous() { // the outcome is that of anonymous access
+			continue
+		}
 		i := first + slices.IndexFunc(trace[first:], func(s Step) bool { return s.Source == a.Source })
 		if i < first {
 			trace, i = slices.Insert(trace, gone, Step{Provider: provider, Source: a.Source}), gone
 			gone++
 		}
-		trace[i].Outcome, trace[i].Reason, trace[i].Message = a.outcome()
+		trace[i].Outcome, trace[i].Reason, trace[i].Message = a.describe(forTenant)
 	}
 	return trace
 }
 
-func (a attempted) outcome() (Outcome, Reason, string) {
-	switch f := a.failure; {
-	case f == nil, f.Next == attempt.Stop && ReasonOf(f.Err) == NotFound:
+func (a attempted) describe(forTenant bool) (Outcome, Reason, string) {
+	summary := a.Summary
+	if forTenant {
+		summary = a.TenantSummary
+	}
+	switch {
+	case a.Err == nil, a.Next == seam.Stop && ReasonOf(a.Err) == NotFound:
 		return OutcomeAccepted, "", ""
-	case f == errExpired:
-		return OutcomeFailed, "", f.Summary
-	case f.Next == attempt.Refused:
-		return OutcomeRefused, "", f.Summary
+	case a.Next == seam.Refused && !errors.Is(a.Err, errExpired):
+		return OutcomeRefused, "", summary
 	default:
-		return OutcomeFailed, ReasonOf(f.Err), f.Summary
+		return OutcomeFailed, ReasonOf(a.Err), summary
 	}
 }
 
 // appendSteps describes a result as if none of its credentials had been tried.
-func (r *providerResult) appendSteps(trace Trace, provider string) Trace {
+func (r *providerResult) appendSteps(trace Trace, provider string, forTenant bool) Trace {
+	failure := r.failure
+	if failure != nil && forTenant {
+		failure = failure.forTenant()
+	}
 	if r.failed() {
-		step := failedStep(r.failure)
+		step := failedStep(failure)
 		step.Provider = provider
 		return append(trace, step)
 	}
 	notes := append([]string(nil), r.notes...)
-	if r.failure != nil {
-		notes = append(notes, notRenewed+r.failure.Message)
+	if failure != nil {
+		notes = append(notes, notRenewed+failure.Message)
 	}
 	if len(r.credentials) == 0 && (len(r.deferred) == 0 || len(notes) > 0) {
 		return append(trace, Step{Provider: provider, Outcome: OutcomeEmpty, Notes: notes})
@@ -122,17 +120,46 @@ func (r *providerResult) appendSteps(trace Trace, provider string) Trace {
 	return trace
 }
 
-// trace returns what became of each source, in the chain's order.
-func (s *search) trace() Trace {
+// trace returns what became of each source, in the chain's order. For a tenant, each
+// of the process's own sources has only its provider, its outcome and its Reason.
+func (s *search) trace(forTenant bool) Trace {
 	trace := make(Trace, 0, len(s.records))
 	for i := range s.records {
-		trace = s.records[i].appendSteps(trace)
+		r, first := &s.records[i], len(trace)
+		trace = r.appendSteps(trace, forTenant)
+		if !forTenant { // the earlier trace is the operator's
+			s.restoreHeldBack(trace[first:], i)
+		}
+		if forTenant && (r.query.key.lent || r.notAsked != "") {
+			for j, step := range trace[first:] {
+				trace[first+j] = Step{Provider: step.Provider, Outcome: step.Outcome, Reason: step.Reason}
+			}
+		}
 	}
-	for _, c := range s.heldBack { // these were not needed, so their earlier outcome stands
+	if forTenant {
+		trace = slices.CompactFunc(trace, func(a, b Step) bool { return a.String() == b.String() })
+	}
+	return trace
+}
+
+// restoreHeldBack gives the steps of a record's sources that were held back, and not needed, their earlier outcome.
+func (s *search) restoreHeldBack(steps Trace, record int) {
+	for _, c := range s.heldBack {
 		was, _ := s.earlierFailure(c)
-		if step := trace.find(was.Provider, was.Source); step != nil {
+		if step := steps.find(was.Provider, was.Source); step != nil && c.record == record {
 			step.Outcome, step.Reason, step.Message = was.Outcome, was.Reason, was.Message
 		}
 	}
-	return trace
+}
+
+// attempts yields each attempt with its record, in the chain's order.
+func (s *search) attempts(yield func(*record, *attempted) bool) {
+	for i := range s.records {
+		r := &s.records[i]
+		for j := range r.attempts {
+			if !yield(r, &r.attempts[j]) {
+				return
+			}
+		}
+	}
 }

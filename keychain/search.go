@@ -8,7 +8,7 @@ import (
 
 	"github.com/google/go-containerregistry/pkg/authn"
 
-	"github.com/ctxchain/ctxchain/internal/attempt"
+	"github.com/ctxchain/ctxchain/internal/seam"
 )
 
 // A purpose is the method that a search serves. It decides only how long the
@@ -28,6 +28,7 @@ type search struct {
 	chain       *Chain
 	target      authn.Resource
 	purpose     purpose
+	access      seam.Access
 	readsBefore uint64 // the chain's count of reads when the search began
 
 	unasked        []*providerCache
@@ -36,6 +37,7 @@ type search struct {
 	queueRecord    int          // the index of the record that queue is from
 	postponed      []postponed  // the rest of a result that has deferred sources
 	anonymousTried bool
+	ownFailed      bool // the workload's own identity has failed, so the process's may not stand in
 	secondChances  []candidate
 
 	earlier  Trace       // of an earlier search; the sources that failed in it are held back
@@ -43,9 +45,17 @@ type search struct {
 	release  bool        // the held-back sources are next
 
 	accepted bool
-	final    *attempt.Failure // one that no other credential could change
-	stopped  *Error           // why the search was cut short: ctx, Close, or a provider's failure
+	final    *seam.Outcome // a failure that no other credential could change
+	stopped  *Error        // why the search was cut short: ctx, Close, or a provider's failure
 }
+
+func (c *Chain) newSearch(target authn.Resource, purpose purpose) *search {
+	return &search{chain: c, target: target, purpose: purpose, unasked: c.caches, readsBefore: c.reads.Load()}
+}
+
+// needsLogin reports whether the search would not learn that anonymous access is the wrong choice.
+// ResolveContext hears of no refusal, and a registry may answer anonymous access with a part of a list.
+func (s *search) needsLogin() bool { return s.purpose == forResolve || s.access == seam.List }
 
 // A candidate is a credential to try, and the index of the record that it is from.
 type candidate struct {
@@ -56,7 +66,7 @@ type candidate struct {
 // A postponed is a deferred source of a result, or the credentials that follow one.
 type postponed struct {
 	record      int
-	deferred    Provider
+	deferred    Deferred
 	credentials []Credential
 }
 
@@ -88,23 +98,27 @@ func (s *search) next(ctx context.Context) (c candidate, ok bool) {
 
 		case len(s.postponed) > 0:
 			p := s.postponed[0]
-			if s.postponed, s.queue, s.queueRecord = s.postponed[1:], p.credentials, p.record; p.deferred != nil {
+			if s.postponed, s.queue, s.queueRecord = s.postponed[1:], p.credentials, p.record; p.deferred.Provider != nil {
 				s.ask(ctx, s.records[p.record].query.cache, p.deferred)
 			}
 
 		case len(s.unasked) > 0:
 			cache := s.unasked[0]
 			s.unasked = s.unasked[1:]
-			s.ask(ctx, cache, nil)
+			s.ask(ctx, cache, Deferred{})
 
-		case !s.release && len(s.heldBack) > 0 && s.acceptedSourceIsGone():
+		case !s.release && len(s.heldBack) > 0 && (s.needsLogin() || s.acceptedSourceIsGone()):
 			s.release = true
 
-		case !s.anonymousTried:
-			s.anonymousTried, s.records = true, append(s.records, record{})
-			return candidate{Credential{Config: &authn.AuthConfig{}, Source: anonymousSource}, len(s.records) - 1}, true
+		case !s.anonymousTried && s.needsLogin() && s.setupFailed() && s.recheck(ctx):
 
-		case s.recheck(ctx):
+		case !s.anonymousTried:
+			s.anonymousTried = true
+			if s.mayBeAnonymous() {
+				return s.anonymous(), true
+			}
+
+		case s.anyAttempt(func(a *attempted) bool { return a.Next == seam.Refused }) && s.recheck(ctx):
 
 		case len(s.secondChances) > 0:
 			c, s.secondChances = s.secondChances[0], s.secondChances[1:]
@@ -117,20 +131,56 @@ func (s *search) next(ctx context.Context) (c candidate, ok bool) {
 	return candidate{}, false
 }
 
-// report records an attempt with c, whose failure is nil if the registry accepted it.
-func (s *search) report(c candidate, failure *attempt.Failure) {
-	first := s.records[c.record].note(attempted{c.Credential, failure})
+// mayBeAnonymous reports whether anonymous access may stand in for the logins that did not work.
+func (s *search) mayBeAnonymous() bool {
+	if s.needsLogin() && s.anyAttempt(func(*attempted) bool { return true }) {
+		return false
+	}
+	strict := s.needsLogin() || s.chain.opts.FailFast
+	return !strict || !s.setupFailed()
+}
+
+// anonymous returns the candidate for anonymous access, and adds its record unless that is there.
+func (s *search) anonymous() candidate {
+	i := slices.IndexFunc(s.records, func(r record) bool { return r.query.cache == nil })
+	if i < 0 {
+		i, s.records = len(s.records), append(s.records, record{})
+	}
+	return candidate{Credential{Config: &authn.AuthConfig{}, Source: anonymousSource}, i}
+}
+
+// recordAnonymous records the outcome of an attempt whose credential was not sent.
+func (s *search) recordAnonymous(outcome seam.Outcome) {
+	c := s.anonymous()
+	s.records[c.record].note(attempted{c.Credential, outcome})
+}
+
+func (s *search) anyAttempt(is func(*attempted) bool) bool {
+	for _, a := range s.attempts {
+		if is(a) {
+			return true
+		}
+	}
+	return false
+}
+
+// report records an attempt with c.
+func (s *search) report(c candidate, outcome seam.Outcome) {
+	first := s.records[c.record].note(attempted{c.Credential, outcome})
+	if outcome.Unsent && outcome.Next == seam.Stop {
+		s.recordAnonymous(outcome)
+	}
 	switch {
-	case failure == nil:
+	case outcome.Err == nil:
 		s.accepted = true
-	case failure.Next == attempt.Stop:
+	case outcome.Next == seam.Stop:
 		// Only a provider that was skipped is still worth waiting for, and the
 		// sources held back if the registry may have hidden the image from anonymous access.
-		s.final, s.release = failure, c.Anonymous() && ReasonOf(failure.Err) == NotFound
+		s.final, s.release = &outcome, c.Anonymous() && ReasonOf(outcome.Err) == NotFound
 		s.queue, s.postponed, s.unasked, s.secondChances, s.anonymousTried = nil, nil, nil, nil, true
 	default:
 		s.release = true // the earlier search is no guide any more
-		if failure.SecondChance && first {
+		if outcome.SecondChance && first {
 			s.secondChances = append(s.secondChances, c)
 		}
 	}
@@ -164,19 +214,27 @@ func (s *search) acceptedSourceIsGone() bool {
 }
 
 // ask asks a provider, or a source that it has deferred.
-func (s *search) ask(ctx context.Context, cache *providerCache, deferred Provider) {
-	q := query{cache: cache, view: s.chain, target: s.target, deferred: deferred}
-	if why := q.match(); why != "" {
-		if why != notServed || s.purpose == forExplain {
-			s.records = append(s.records, record{query: q, notAsked: why})
+func (s *search) ask(ctx context.Context, cache *providerCache, deferred Deferred) {
+	q := query{cache: cache, view: s.chain, target: s.target, deferred: deferred.Provider, fallback: deferred.Fallback}
+	if !q.match() {
+		if s.purpose == forExplain {
+			s.records = append(s.records, record{query: q, notAsked: "it does not serve this request"})
 		}
 		return
 	}
-	if deferred != nil && s.hasAsked(cache, q.key) {
+	if why := s.chain.withheld(s.access); why != "" && q.key.lent {
+		s.records = append(s.records, record{query: q, notAsked: why})
+		return
+	}
+	if s.ownFailed && q.key.lent {
+		return
+	}
+	if i := s.recordOf(cache, q.key); q.deferred != nil && i >= 0 { // two files name one helper
+		s.records[i].query.fallback = s.records[i].query.fallback && q.fallback
 		return
 	}
 	result, pending := q.get(ctx, "")
-	if q.recheck && result.failed() && s.chain.opts.FailFast && s.purpose == forTry { // the search would end on what is remembered
+	if q.recheck && result.whyEmpty() != nil && s.chain.opts.FailFast && s.purpose == forTry { // the search would end on what is remembered
 		if again, next, ok := q.getFresh(ctx, s.readsBefore); ok {
 			result, pending = again, next
 		}
@@ -190,8 +248,8 @@ func (s *search) ask(ctx context.Context, cache *providerCache, deferred Provide
 	q.cache.observeLookup(&s.records[r].result, pending == nil)
 }
 
-func (s *search) hasAsked(cache *providerCache, key entryKey) bool {
-	return slices.ContainsFunc(s.records, func(r record) bool { return r.query.cache == cache && r.query.key == key })
+func (s *search) recordOf(cache *providerCache, key entryKey) int {
+	return slices.IndexFunc(s.records, func(r record) bool { return r.query.cache == cache && r.query.key == key })
 }
 
 // postponeDeferred cuts the queue at the first of a record's deferred sources, and postpones the rest.
@@ -202,7 +260,7 @@ func (s *search) postponeDeferred(index int) {
 		if at >= 0 {
 			s.postponed, s.queue = slices.Insert(s.postponed, 0, postponed{record: index, credentials: s.queue[at:]}), s.queue[:at]
 		}
-		s.postponed = slices.Insert(s.postponed, 0, postponed{record: index, deferred: d.Provider})
+		s.postponed = slices.Insert(s.postponed, 0, postponed{record: index, deferred: d})
 	}
 }
 
@@ -224,13 +282,10 @@ func (s *search) refetchRefused(ctx context.Context) bool {
 	return false
 }
 
-// recheck gives one more turn to a scope that has Recheck set, in a search that would otherwise end with a refusal.
+// recheck gives one more turn to a scope that has Recheck set, in a search that would otherwise fail.
 func (s *search) recheck(ctx context.Context) bool {
-	refused := func(r record) bool {
-		return slices.ContainsFunc(r.attempts, func(a attempted) bool { return a.failure != nil && a.failure.Next == attempt.Refused })
-	}
-	i := slices.IndexFunc(s.records, func(r record) bool { return r.query.recheck && !r.fresh && r.skipped == nil })
-	if i < 0 || s.final != nil || !slices.ContainsFunc(s.records, refused) {
+	i := slices.IndexFunc(s.records, func(r record) bool { return r.query.recheck && !r.fresh && r.skipped == nil && r.notAsked == "" })
+	if i < 0 || s.final != nil {
 		return false
 	}
 	if result, pending, ok := s.records[i].query.getFresh(ctx, s.readsBefore); ok {
@@ -248,7 +303,7 @@ func (s *search) takeAgain(ctx context.Context, index int, result providerResult
 		r.result = result
 	}
 	if pending != nil { // it may be one that an older lookup began
-		r.fresh = pending.request.Refused && pending.request.readsBefore >= s.readsBefore
+		r.fresh = pending.request.Refused && pending.readsBefore >= s.readsBefore
 	} else {
 		r.fresh = result.failed()
 	}
@@ -260,7 +315,7 @@ func (s *search) takeAgain(ctx context.Context, index int, result providerResult
 // It reports false if there is nothing more to wait for.
 func (s *search) awaitSkipped(ctx context.Context) bool {
 	i := slices.IndexFunc(s.records, func(r record) bool { return r.skipped != nil })
-	if i < 0 || (s.final != nil && ctx.Err() != nil) {
+	if i < 0 || s.purpose == forResolve || (s.final != nil && ctx.Err() != nil) {
 		return false
 	}
 	r := &s.records[i]
@@ -293,32 +348,31 @@ func (s *search) take(ctx context.Context, index int, limit time.Time) {
 	s.queue, s.queueRecord = r.result.credentials, index
 	s.postponeDeferred(index)
 
-	required := r.query.need == Required
 	failFast := s.chain.opts.FailFast && len(s.postponed) == 0 // a provider that has more to offer has not failed
-	switch failure := r.result.failure; {
-	case failure == nil, failure.Reason == ProviderExcluded, s.purpose == forExplain:
-	case interrupted != nil, r.result.failed() && (failFast || (required && s.purpose == forResolve)):
-		s.stopped = failure
-	case required: // no other identity may stand in for it, so only anonymous access is left
-		s.postponed, s.unasked = nil, nil
+	switch failure := r.result.whyEmpty(); {
+	case s.purpose == forExplain:
+	case interrupted != nil, failFast && failure != nil && failure.Reason != ProviderExcluded:
+		s.stopped = r.query.explain(failure)
+	case r.result.failure != nil && r.query.need == Required && !r.query.key.shared:
+		s.ownFailed = true
 	}
 }
 
 // waitLimit returns when the search skips a slow provider and goes on without it. The zero time means never.
 func (s *search) waitLimit(ctx context.Context, q *query, pending *pendingFetch) time.Time {
-	skippable := q.need == Optional || (q.need == Normal && q.deferred != nil && s.purpose == forTry)
+	skippable := q.need == Optional || (q.need == Normal && q.deferred != nil && !s.needsLogin())
 	if pending == nil || !skippable || s.chain.opts.FailFast {
 		return time.Time{}
 	}
 	patience := pending.started.Add(s.chain.opts.Patience)
-	if s.purpose == forTry {
+	if !s.needsLogin() {
 		if last := pending.lastFailure; last != nil && last.Reason == ProviderTimeout {
 			return pending.started // it hung last time, so don't wait for that at each retry
 		}
 		return patience
 	}
 
-	// ResolveContext cannot come back to a provider that it skips, so it waits longer.
+	// Anonymous access would seem to work, and the search would not come back to the provider. So it waits longer.
 	var limit time.Time
 	if deadline, ok := ctx.Deadline(); ok {
 		limit = time.Now().Add(time.Until(deadline) / 2)

@@ -21,9 +21,6 @@ type SharedRead[T any] struct {
 	// AcrossWorkloads is for what belongs to no workload, such as the process's own
 	// identity. Unless it is set, each workload has readings of its own.
 	AcrossWorkloads bool
-	// RereadEvery, unless it is zero, is the least time between two reads of one
-	// thing that are made only because of a refusal.
-	RereadEvery time.Duration
 
 	kept bounded.Map[readKey, *readOutcome[T]]
 
@@ -40,7 +37,19 @@ type Reading[T any] struct {
 	Key string
 	// Size is roughly how many bytes Value holds, if a tenant can make that large.
 	Size int
+	// RereadEvery, unless it is zero, is the least time between two reads of this
+	// thing that are made only because of a refusal.
+	RereadEvery time.Duration
 }
+
+// A reader says which chain a Fetch is for. It travels in the context, so that it
+// reaches a provider through any wrapper. It is zero if no chain has called Fetch.
+type reader struct {
+	core        *core
+	readsBefore uint64 // see fetchCall
+}
+
+type readerKey struct{}
 
 type readKey struct {
 	core     *core // of the chain that it is read for, or nil; each chain invalidates its own
@@ -59,9 +68,9 @@ type readOutcome[T any] struct {
 }
 
 // serves reports whether a fetch may use the outcome, its Until apart.
-func (s *SharedRead[T]) serves(o *readOutcome[T], req Request) bool {
-	readSince := req.core != nil && o.serial > req.readsBefore
-	return !o.generation.isOver() && (!req.Refused || readSince || time.Since(o.rereadAt) < s.RereadEvery)
+func (o *readOutcome[T]) serves(req Request, by reader) bool {
+	readSince := o.serial > by.readsBefore
+	return !o.generation.isOver() && (!req.Refused || readSince || time.Since(o.rereadAt) < o.RereadEvery)
 }
 
 func (o *readOutcome[T]) result() (Reading[T], error) {
@@ -82,7 +91,7 @@ type runningRead[T any] struct {
 // goroutine. Concurrent calls wait for that one, each until its own ctx ends. read
 // gets the last value, or the zero one, to reuse what has not changed. Its error is
 // shared too, for a second. If req.Refused is set, nothing is used that was read
-// before the lookup began, unless RereadEvery says so.
+// before the lookup began, unless its RereadEvery says so.
 //
 // A provider that reads several things names each by a key. It gives more than one
 // key if only the reading can tell how much it covers: a reading under any of them
@@ -91,14 +100,15 @@ func (s *SharedRead[T]) Get(ctx context.Context, req Request, read func(previous
 	if len(keys) == 0 {
 		keys = []string{""}
 	}
-	first := readKey{core: req.core, key: keys[0]}
+	by, _ := ctx.Value(readerKey{}).(reader)
+	first := readKey{core: by.core, key: keys[0]}
 	if !s.AcrossWorkloads {
 		first.workload = req.Workload.sum()
 	}
 	for {
 		s.mu.Lock()
 		last, holds := s.last(first, keys)
-		if holds && s.serves(last, req) {
+		if holds && last.serves(req, by) {
 			s.mu.Unlock()
 			return last.result()
 		}
@@ -116,7 +126,7 @@ func (s *SharedRead[T]) Get(ctx context.Context, req Request, read func(previous
 		}
 		switch outcome := running.outcome; {
 		case outcome == nil: // its caller has gone, so it is another's turn
-		case req.core != nil && !s.serves(outcome, req): // it began too early
+		case by.core != nil && !outcome.serves(req, by): // it began too early
 		case slices.Contains(keys, outcome.Key):
 			return outcome.result()
 		default: // it turned out not to cover this request
@@ -155,12 +165,12 @@ func (s *SharedRead[T]) run(ctx context.Context, req Request, key readKey, last 
 	if req.Refused {
 		outcome.rereadAt = time.Now()
 	}
-	if req.core != nil {
+	if key.core != nil {
 		namespace := req.Workload.Namespace
 		if s.AcrossWorkloads {
 			namespace = ""
 		}
-		outcome.generation, outcome.serial = req.core.generationOf(namespace), req.core.reads.Add(1)
+		outcome.generation, outcome.serial = key.core.generationOf(namespace), key.core.reads.Add(1)
 	}
 	outcome.Reading, outcome.err = read(last.Value)
 	outcome.Key = cmp.Or(outcome.Key, key.key)

@@ -10,8 +10,9 @@ import (
 	"time"
 )
 
-// lapseAfter is how long a row is shown after it was last asked for.
-const lapseAfter = 5 * time.Minute
+// lapseAfter is how long a row is shown after it was last asked for. It is long, so that
+// a source which is rarely needed stays degraded for as long as an alert needs to fire.
+const lapseAfter = 24 * time.Hour
 
 // Status is the health of a chain at one moment.
 type Status struct {
@@ -34,6 +35,15 @@ type Row struct {
 	Since time.Time `json:"since"`
 	// NextRetry is when a lookup will fetch again, after a failure.
 	NextRetry time.Time `json:"nextRetry,omitzero"`
+}
+
+// describe sets the row's Reason, Message and Hint.
+func (r *Row) describe(failure *Error, key rowKey) {
+	text := TenantText{failure.Message, failure.Hint}
+	if key.workload != "" {
+		text = tenantText(failure, key.lent)
+	}
+	r.Reason, r.Message, r.Hint = failure.Reason, text.Message, text.Hint
 }
 
 // A State is how a scope's last fetch went.
@@ -63,7 +73,7 @@ func (s Status) MarshalJSON() ([]byte, error) {
 }
 
 // Status returns the rows of the process's own scopes that were asked for in the
-// last five minutes. It does no I/O.
+// last day. It does no I/O.
 //
 // On a workload's view it is fit to show to that tenant. It has the workload's own
 // rows, and for each provider one row with no Scope that sums up the process's,
@@ -140,13 +150,15 @@ func (e *entry) isShown() bool {
 
 // row returns the entry's row. Whether that is degraded is for its healthRow to say.
 func (e *entry) row(key rowKey, state *entryState) Row {
-	row := Row{Provider: e.cache.name, Scope: key.name, State: state.health, Since: state.since, Message: state.message()}
-	switch state.health {
-	case StateDegraded:
-		row.State, row.Message = StatePending, ""
-	case StateUnusable:
-		row.Reason, row.Hint, row.NextRetry = state.failure.Reason, state.failure.Hint, state.retryAt
-	default:
+	row := Row{Provider: e.cache.name, Scope: key.name, State: state.health, Since: state.since}
+	switch {
+	case state.health == StateDegraded:
+		row.State = StatePending
+	case state.health == StateUnusable:
+		row.describe(state.failure, key)
+		row.NextRetry = state.retryAt
+	case key.workload == "" || !key.lent:
+		row.Message = state.message()
 	}
 	return row
 }

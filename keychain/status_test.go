@@ -63,7 +63,7 @@ func TestHealth(t *testing.T) {
 		opts, changes := reporting()
 		chain := newChain(t, opts, newStub("cloud", keychain.Optional, fails(keychain.ProviderUnavailable)))
 		wantPassword(t, chain, "")
-		time.Sleep(5*time.Minute - time.Second)
+		time.Sleep(24*time.Hour - time.Second)
 		equal(t, "degraded", chain.Status().Degraded(), true)
 		time.Sleep(time.Second)
 		synctest.Wait()
@@ -76,7 +76,7 @@ func TestHealth(t *testing.T) {
 		p := newStub("secrets", keychain.Normal, fails(keychain.InvalidConfig))
 		p.scope.Shared = false
 		chain := newChain(t, opts, p, newStub("cloud", keychain.Optional, gives(time.Hour)))
-		wantPassword(t, chain.For(teamA), "")
+		wantFailure(t, chain.For(teamA), keychain.InvalidConfig)
 		equal(t, "degraded: root, a, b", []bool{chain.Status().Degraded(), chain.For(teamA).Status().Degraded(), chain.For(teamB).Status().Degraded()}, []bool{false, true, false})
 		equal(t, "rows of a", len(chain.For(teamA).Status().Rows), 2)
 		equal(t, "changes", changes(), nil)
@@ -105,7 +105,7 @@ func TestHealth(t *testing.T) {
 			<-release
 		}}, p)
 		takes(t, time.Second, func() {
-			wantPassword(t, chain, "")
+			wantFailure(t, chain, keychain.ProviderUnavailable)
 			p.set(gives(time.Hour, "one"))
 			time.Sleep(time.Second)
 			wantPassword(t, chain, "one")

@@ -2,8 +2,6 @@ package keychain
 
 import (
 	"slices"
-
-	"github.com/ctxchain/ctxchain/internal/scrub"
 )
 
 // rowsForTenant returns a workload's own rows of one provider, and one row that
@@ -12,10 +10,7 @@ func (c *Chain) rowsForTenant(p *providerCache) []Row {
 	namespace := c.workload.Namespace
 	rows := collectRows(slices.Values(p.entries.OwnedBy(namespace)), slices.Values(p.rows.OwnedBy(namespace)),
 		func(key rowKey) bool { return key.workload == c.workloadKey })
-	for i := range rows {
-		rows[i].Message, rows[i].Hint = scrub.Paths(rows[i].Message), scrub.Paths(rows[i].Hint)
-	}
-	if row, ok := p.operatorRow(); ok && !c.isolated() {
+	if row, ok := p.operatorRow(); ok && !c.opts.IsolateWorkloads {
 		rows = slices.Insert(rows, 0, row)
 	}
 	return rows

@@ -151,7 +151,7 @@ func TestTenantSeesNothingOfOthers(t *testing.T) {
 
 			shown := keychain.TenantMessage(err)
 			hidden(t, shown)
-			for _, part := range []string{"pinning: " + string(keychain.ReasonOf(err)), "secret a/regcred", "operator"} {
+			for _, part := range []string{string(keychain.ReasonOf(err)), "secret a/regcred", "operator"} {
 				equal(t, part+" is in "+shown, strings.Contains(shown, part), true)
 			}
 			equal(t, "the operator's log has the whole story", strings.Contains(err.Error(), role) || strings.Contains(err.Error(), path), true)

@@ -7,9 +7,9 @@ import (
 
 	"github.com/google/go-containerregistry/pkg/authn"
 
-	"github.com/ctxchain/ctxchain/internal/attempt"
 	"github.com/ctxchain/ctxchain/internal/errs"
 	"github.com/ctxchain/ctxchain/internal/scrub"
+	"github.com/ctxchain/ctxchain/internal/seam"
 )
 
 // Try calls attempt with one credential after another, and last with none. If
@@ -29,88 +29,96 @@ import (
 // When everything is refused, the error is the failure of a provider, a
 // transient one first. If no provider failed, its Reason is Unauthorized.
 func (c *Chain) Try(ctx context.Context, target authn.Resource, attempt func(context.Context, Credential) error) error {
-	_, err := c.TryTraced(ctx, target, nil, attempt)
-	return err
-}
-
-// TryTraced is like Try, and also returns what became of each source. Pass that
-// trace as earlier to a later call for the same operation: the sources that were
-// refused or failed are then held back, and tried only if they are needed.
-func (c *Chain) TryTraced(ctx context.Context, target authn.Resource, earlier Trace, attempt func(context.Context, Credential) error) (Trace, error) {
-	target, failure := c.admitToTry(ctx, target)
-	if failure != nil {
-		return nil, failure
-	}
-	buffer := recordBuffers.Get().(*recordBuffer)
-	s := search{chain: c, target: target, purpose: forTry, unasked: c.caches, records: buffer[:0], earlier: earlier, readsBefore: c.reads.Load()}
-	defer buffer.release(&s)
-	var secrets []string // of every credential that attempt has seen
-	for candidate := range s.candidates(ctx) {
-		switch {
-		case ctx.Err() != nil:
-			s.stopped = contextFailure(ctx, RegistryUnavailable, "before a credential was accepted")
-		case s.records[candidate.record].result.cached != nil && !candidate.Expires.IsZero() && due(candidate.Expires, time.Now()):
-			s.report(candidate, errExpired)
-		default:
-			credential := candidate.clone()
-			credential.Shared = s.records[candidate.record].query.key.shared
-			err := attempt(ctx, credential)
-			if err != nil {
-				secrets = append(secrets, candidate.secrets()...)
-			}
-			s.report(candidate, asFailure(err, secrets))
-		}
-	}
-
-	trace := s.trace()
-	switch {
-	case s.accepted:
-		return trace, nil
-	case s.stopped != nil:
-		return trace, c.failed(s.stopped.forLookup(target, trace), s.records)
-	case s.final == nil:
-		return trace, c.failed(s.rootCause(trace).forLookup(target, trace), s.records)
-	case s.final.Foreign:
-		return trace, s.final.Err
-	}
-	failure, _ = errs.AsType[*Error](s.final.Err)
-	return trace, c.failed(failure.forLookup(target, trace), s.records)
-}
-
-// admitToTry returns the target as providers are to see it, or why the lookup cannot begin.
-func (c *Chain) admitToTry(ctx context.Context, target authn.Resource) (authn.Resource, *Error) {
-	if allowed, ok := target.(attempt.Allowed); ok {
-		return allowed.Resource, c.admit(ctx, allowed.Resource, RegistryUnavailable)
-	}
-	return target, c.admitAllowed(ctx, target, RegistryUnavailable)
-}
-
-// errExpired stands in for the attempt with a credential that expired while others were tried.
-var errExpired = &attempt.Failure{Err: errors.New("expired"), Summary: "it expired before its turn", Next: attempt.Refused}
-
-// asFailure says what the error of an attempt means to the search. It returns nil for nil.
-func asFailure(err error, secrets []string) *attempt.Failure {
-	if err == nil {
-		return nil
-	}
-	if failure, ok := errs.AsType[*attempt.Failure](err); ok {
+	if failure := c.admit(ctx, target, RegistryUnavailable); failure != nil {
 		return failure
 	}
-	message := err.Error()
-	typed, isTyped := errs.AsType[*Error](err)
-	if isTyped {
-		message = typed.message()
+	s := c.newSearch(target, forTry)
+	s.try(ctx, func(ctx context.Context, credential Credential) seam.Outcome {
+		return outcomeOf(attempt(ctx, credential))
+	})
+	if s.accepted {
+		return nil
 	}
-	failure := &attempt.Failure{Err: err, Summary: scrub.Text(message, secrets...), Foreign: true}
-	marked, isMarked := errs.AsType[*refusal](err)
-	if isMarked {
-		err = marked.error // or an enclosing Try would take our error for one more refusal
+	if s.final != nil && s.stopped == nil {
+		return s.final.Err
 	}
-	if isMarked || (!isTyped && ReasonOf(err) == Unauthorized) {
-		failure.Next = attempt.Refused
-		failure.Err = &Error{Reason: Unauthorized, Message: "denied (" + failure.Summary + ")", Hint: "check the name and the login", Err: err}
-	}
+	s.explainRefusals()
+	_, failure := s.outcome()
 	return failure
+}
+
+// try calls attempt with each candidate, until the search ends.
+func (s *search) try(ctx context.Context, attempt func(context.Context, Credential) seam.Outcome) {
+	for candidate := range s.candidates(ctx) {
+		switch r := &s.records[candidate.record]; {
+		case ctx.Err() != nil:
+			s.stopped = contextFailure(ctx, RegistryUnavailable, "before a credential was accepted").ShowToTenant()
+		case r.result.cached != nil && due(candidate.Expires, time.Now()):
+			s.report(candidate, expired)
+		default:
+			credential := candidate.clone()
+			credential.Shared = r.query.key.lent
+			s.report(candidate, attempt(ctx, credential))
+		}
+	}
+}
+
+// outcome returns the trace of a search that has ended, and its error unless a credential was accepted.
+func (s *search) outcome() (Trace, *Error) {
+	if s.accepted {
+		return s.trace(false), nil
+	}
+	cause := s.stopped
+	if cause == nil && s.final != nil {
+		cause, _ = errs.AsType[*Error](s.final.Err)
+	}
+	if cause == nil {
+		cause = s.rootCause()
+	}
+	failure := cause.forLookup(s.target, s.trace(false))
+	failure.tenantTrace = s.trace(true)
+	return failure.Trace, failure
+}
+
+// expired stands in for the attempt with a credential that expired while others were tried.
+var expired = seam.Outcome{Err: errExpired, Summary: errExpired.Error(), TenantSummary: errExpired.Error(), Next: seam.Refused}
+
+var errExpired = errors.New("it expired before its turn")
+
+// outcomeOf says what the error of a caller's attempt means to the search. Its texts are left to explainRefusals.
+func outcomeOf(err error) seam.Outcome {
+	if marked, ok := errs.AsType[*refusal](err); ok {
+		return seam.Outcome{Err: marked.error, Next: seam.Refused} // without the mark, which an enclosing Try would take for its own
+	}
+	if _, isTyped := errs.AsType[*Error](err); !isTyped && ReasonOf(err) == Unauthorized {
+		return seam.Outcome{Err: err, Next: seam.Refused}
+	}
+	return seam.Outcome{Err: err}
+}
+
+// explainRefusals puts the errors of a caller's attempts into words. The caller has seen
+// every credential, so any error may hold any of them. They are cleaned together, since
+// doing that for each would take time in proportion to the square of their number.
+func (s *search) explainRefusals() {
+	var failed []*seam.Outcome
+	var texts, secrets []string
+	for _, a := range s.attempts {
+		if a.Err == errExpired { //nolint:errorlint // it is never wrapped
+			continue
+		}
+		text := a.Err.Error()
+		if typed, ok := errs.AsType[*Error](a.Err); ok {
+			text = typed.message()
+		}
+		failed, texts, secrets = append(failed, &a.Outcome), append(texts, text), append(secrets, a.secrets()...)
+	}
+	for i, text := range scrub.Texts(texts, secrets...) {
+		const hint = "check the name and the login"
+		outcome := failed[i]
+		if outcome.Summary = text; outcome.Next == seam.Refused {
+			outcome.Err = &Error{Reason: Unauthorized, Message: "denied (" + text + ")", Hint: hint, Tenant: TenantText{"denied", hint}, Err: outcome.Err}
+		}
+	}
 }
 
 // Refused marks err, for [Chain.Try], as the registry's refusal of a credential.

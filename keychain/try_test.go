@@ -13,6 +13,7 @@ import (
 	"github.com/google/go-containerregistry/pkg/authn"
 	"github.com/google/go-containerregistry/pkg/v1/remote/transport"
 
+	"github.com/ctxchain/ctxchain/internal/seam"
 	"github.com/ctxchain/ctxchain/keychain"
 )
 
@@ -67,10 +68,25 @@ func TestTry(t *testing.T) {
 	})
 }
 
-func TestTryTraced(t *testing.T) {
+// search makes the resolver's call. An error of attempt is a refusal, unless it is an *Error.
+func search(ctx context.Context, chain *keychain.Chain, earlier keychain.Trace, attempt func(context.Context, keychain.Credential) error) (keychain.Trace, error) {
+	trace, failure := chain.Link(seam.Key{}).Search(ctx, app, seam.Read, earlier, func(ctx context.Context, c keychain.Credential) seam.Outcome {
+		err := attempt(ctx, c)
+		if err == nil || keychain.ReasonOf(err) != "" {
+			return seam.Outcome{Err: err}
+		}
+		return seam.Outcome{Err: &keychain.Error{Reason: keychain.Unauthorized, Message: "denied"}, Summary: err.Error(), Next: seam.Refused}
+	})
+	if failure != nil {
+		return trace, failure
+	}
+	return trace, nil
+}
+
+func TestSearchWithAnEarlierTrace(t *testing.T) {
 	step := func(t *testing.T, chain *keychain.Chain, earlier keychain.Trace, r *registry, want ...string) keychain.Trace {
 		t.Helper()
-		trace, _ := chain.TryTraced(t.Context(), app, earlier, r.attempt)
+		trace, _ := search(t.Context(), chain, earlier, r.attempt)
 		equal(t, "passwords shown", r.shown, want)
 		return trace
 	}
@@ -210,9 +226,16 @@ func TestModes(t *testing.T) {
 		noError(t, accepting("").try(t, chain, "two", ""))
 		wantError(t, accepting().try(t, chain, "two", ""), keychain.ProviderDenied, "broken: it broke", "hint: mend it")
 	})
-	run(t, "after a Required failure only anonymous is left", func(t *testing.T) {
+	run(t, "after a Required failure of the process's, a later login is used", func(t *testing.T) {
 		first, later := broken(keychain.Required)
-		chain := newChain(t, keychain.Options{}, newStub("files", keychain.Normal, fails(keychain.InvalidConfig)), first, later)
+		chain := newChain(t, keychain.Options{}, first, later)
+		noError(t, accepting("two").try(t, chain, "two"))
+		wantPassword(t, chain, "two")
+	})
+	run(t, "after one of a workload's own, the process's logins are not", func(t *testing.T) {
+		first, later := broken(keychain.Required)
+		first.scope.Shared = false
+		chain := newChain(t, keychain.Options{}, newStub("files", keychain.Normal, fails(keychain.InvalidConfig)), first, later).For(teamA)
 		noError(t, accepting("", "two").try(t, chain, ""))
 		wantError(t, accepting("two").try(t, chain, ""), keychain.ProviderDenied)
 		_, err := chain.Resolve(app)
@@ -245,8 +268,8 @@ func TestComingBack(t *testing.T) {
 	hidden := &keychain.Error{Reason: keychain.NotFound, Message: "no such tag"}
 	run(t, "a 404 makes it try what it held back", func(t *testing.T) {
 		chain := newChain(t, keychain.Options{}, newStub("p", keychain.Normal, gives(time.Hour, "one")))
-		earlier, _ := chain.TryTraced(t.Context(), app, nil, accepting("").attempt)
-		_, err := chain.TryTraced(t.Context(), app, earlier, func(_ context.Context, c keychain.Credential) error {
+		earlier, _ := search(t.Context(), chain, nil, accepting("").attempt)
+		_, err := search(t.Context(), chain, earlier, func(_ context.Context, c keychain.Credential) error {
 			if c.Anonymous() {
 				return hidden
 			}
@@ -258,7 +281,7 @@ func TestComingBack(t *testing.T) {
 		chain := newChain(t, keychain.Options{}, newStub("cloud", keychain.Optional, hangs))
 		chain.Explain(t.Context(), app)
 		for range 50 {
-			trace, err := chain.TryTraced(within(t, 10*time.Second), app, nil, func(context.Context, keychain.Credential) error { return hidden })
+			trace, err := search(within(t, 10*time.Second), chain, nil, func(context.Context, keychain.Credential) error { return hidden })
 			wantError(t, err, keychain.NotFound)
 			equal(t, "the trace", trace.String(), "cloud: failed (ProviderTimeout: no answer within 30s), anonymous: accepted")
 			time.Sleep(7 * time.Second)

@@ -11,8 +11,8 @@ import (
 	"github.com/ctxchain/ctxchain/internal/scrub"
 )
 
-// A Workload is who an image is pulled for. The zero value is the process
-// itself; any other needs a Namespace.
+// A Workload is who an image is pulled for. It needs a Namespace. Only in a Request,
+// and in what Options.Allow is asked, does the zero value stand for the process itself.
 type Workload struct {
 	Namespace string
 	// ServiceAccount is a name in Namespace. Empty means "default".
@@ -40,8 +40,10 @@ func (w Workload) ServiceAccountName() string {
 	if w.Namespace == "" || w.SkipServiceAccount {
 		return ""
 	}
-	return cmp.Or(w.ServiceAccount, "default")
+	return w.defaultedAccount()
 }
+
+func (w Workload) defaultedAccount() string { return cmp.Or(w.ServiceAccount, "default") }
 
 // Key returns a hash, in hex, that is equal only for workloads that may
 // share results. It is empty for the process itself.
@@ -59,7 +61,7 @@ func (w Workload) sum() [sha256.Size]byte {
 		text = strconv.AppendBool(text, set)
 	}
 	// The ServiceAccount counts even if it is not read, since a provider may grant access by its name.
-	for _, names := range [][]string{{w.Namespace, cmp.Or(w.ServiceAccount, "default")}, w.PullSecrets} {
+	for _, names := range [][]string{{w.Namespace, w.defaultedAccount()}, w.PullSecrets} {
 		for _, name := range names {
 			text = append(append(strconv.AppendInt(text, int64(len(name)), 10), ':'), name...)
 			text = append(text, ',')
@@ -71,8 +73,6 @@ func (w Workload) sum() [sha256.Size]byte {
 func (w Workload) validate() *Error {
 	var problem string
 	switch account := w.ServiceAccountName(); {
-	case w.IsZero():
-		return nil
 	case w.Namespace == "":
 		problem = "the Workload has no Namespace"
 	case !kubename.Valid(w.Namespace):
@@ -82,5 +82,5 @@ func (w Workload) validate() *Error {
 	default:
 		return nil
 	}
-	return &Error{Reason: InvalidConfig, Message: problem}
+	return (&Error{Reason: InvalidConfig, Message: problem}).ShowToTenant()
 }

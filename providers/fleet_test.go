@@ -45,9 +45,6 @@ type tenant struct {
 func (t tenant) image() string { return t.host + "/" + cmp.Or(t.name, "own") + "/app:v1" }
 
 func (t tenant) workload() keychain.Workload {
-	if t.name == "" {
-		return keychain.Workload{}
-	}
 	return keychain.Workload{Namespace: t.name, PullSecrets: []string{"regcred"}} // one name in every namespace
 }
 
@@ -167,7 +164,10 @@ func (f *fleet) watched(report func(string, ...any)) http.RoundTripper {
 
 // lookUp has who look up owner's image, and reports a result that it should not have got.
 func lookUp(ctx context.Context, resolver *resolve.Resolver, who, owner tenant, report func(string, ...any)) error {
-	image, err := resolver.For(who.workload()).Digest(context.WithValue(ctx, callerKey{}, caller{who, time.Now()}), owner.image())
+	if who.name != "" {
+		resolver = resolver.For(who.workload())
+	}
+	image, err := resolver.Digest(context.WithValue(ctx, callerKey{}, caller{who, time.Now()}), owner.image())
 	if err == nil && (who != owner || image.Digest != owner.digest) {
 		report("%s got %s for %s", who.name, image, owner.image())
 	}

@@ -117,5 +117,6 @@ func excludedError(name, tag string) *keychain.Error {
 		Provider: name,
 		Message:  "this program was built with the tag " + tag,
 		Hint:     "build it without that tag, or give it a credential in another way",
+		Tenant:   keychain.TenantText{Message: "this program was built without that provider", Hint: "add a pull secret"},
 	}
 }

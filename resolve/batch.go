@@ -4,6 +4,9 @@ import (
 	"context"
 
 	"golang.org/x/sync/errgroup"
+
+	"github.com/ctxchain/ctxchain/internal/scrub"
+	"github.com/ctxchain/ctxchain/keychain"
 )
 
 // maxWorkers bounds the goroutines of one DigestAll, however many registries its images name.
@@ -11,7 +14,7 @@ const maxWorkers = 256
 
 // A Result is what Digest returned for one image.
 type Result struct {
-	// Image has its Input even where Err is set.
+	// Image has its Input even where Err is set. If that does not parse, it lacks any password that was typed into it.
 	Image Image
 	Err   error
 }
@@ -46,8 +49,7 @@ func (r *Resolver) DigestAll(ctx context.Context, images []string) []Result {
 		for range min(r.concurrency, len(indexes)) {
 			workers.Go(func() error {
 				for i := range queue {
-					results[i].Image, results[i].Err = r.Digest(ctx, images[i])
-					results[i].Image.Input = images[i]
+					results[i] = r.result(ctx, images[i])
 				}
 				return nil
 			})
@@ -58,4 +60,12 @@ func (r *Resolver) DigestAll(ctx context.Context, images []string) []Result {
 		results[i] = results[first[image]]
 	}
 	return results
+}
+
+func (r *Resolver) result(ctx context.Context, image string) Result {
+	img, err := r.Digest(ctx, image)
+	if img.Input = image; keychain.ReasonOf(err) == keychain.InvalidReference {
+		img.Input = scrub.Name(image)
+	}
+	return Result{img, err}
 }

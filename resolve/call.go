@@ -13,7 +13,10 @@ import (
 
 	"github.com/ctxchain/ctxchain/internal/errs"
 	"github.com/ctxchain/ctxchain/internal/ptr"
+	"github.com/ctxchain/ctxchain/internal/regname"
+	"github.com/ctxchain/ctxchain/internal/seam"
 	"github.com/ctxchain/ctxchain/keychain"
+	"github.com/ctxchain/ctxchain/resolve/internal/guard"
 	"github.com/ctxchain/ctxchain/resolve/internal/replay"
 	"github.com/ctxchain/ctxchain/resolve/internal/retry"
 	"github.com/ctxchain/ctxchain/resolve/internal/route"
@@ -27,7 +30,10 @@ type call struct {
 	op       operation
 	kind     resource
 	registry bool   // it is a request of the registry API
+	pullOnly bool   // it is a request through PullTransport
 	openedBy string // the source that opened the upload that it continues, if any
+	// storage is set for an upload that the registry has sent to a URL outside of the registry API.
+	storage guard.Referral
 
 	resp        *http.Response // the successful one
 	mirrorLimit *timeout       // the context of resp, if a mirror gave it
@@ -46,10 +52,11 @@ type ordinaryResponse struct {
 	mirror  bool
 }
 
-func (r *Resolver) newCall(req *http.Request) *call {
-	c := &call{Resolver: r}
+func (r *Resolver) newCall(req *http.Request, pullOnly bool) *call {
+	c := &call{Resolver: r, pullOnly: pullOnly}
 	c.op, c.kind, c.registry = classify(req)
-	if open, ok := r.uploads.Get(r.uploadKey(req.URL)); ok {
+	open, ok := r.uploads.Get(r.uploadKey(req.URL))
+	if c.storage = open.storage; ok && c.storage == (guard.Referral{}) {
 		c.op, c.kind, c.registry, c.openedBy = open.op, uploadResource, true, open.source
 	}
 	return c
@@ -58,15 +65,20 @@ func (r *Resolver) newCall(req *http.Request) *call {
 func (c *call) do(ctx context.Context) (*http.Response, *keychain.Error) {
 	isPing := c.req.URL.Path == "/v2/"
 	switch {
+	case c.pullOnly && c.op.access == seam.Write:
+		return nil, &keychain.Error{
+			Reason: keychain.Blocked, Target: c.op.target().String(), Message: "PullTransport sends no write", Hint: "push through Resolver.Transport",
+		}
 	case !c.registry:
 		return c.doOutsideAPI(ctx)
-	case isPing && c.hasMirror(): // the registry may be out of reach, and is not needed
+	case isPing && c.isMoved(route.PullDigest): // the registry may be out of reach, and is not needed
 		return c.unauthorized(), nil
 	}
-	trace, failure := c.search(ctx, c.op, c.purpose())
+	purpose := c.purpose()
+	trace, failure := c.search(ctx, c.op, purpose)
 	if failure != nil && len(c.ordinary) == 0 && c.mayPrecedePush(trace) {
 		push := c.op
-		push.action = transport.PushScope
+		push.action, push.access = transport.PushScope, seam.Write
 		if _, second := c.search(ctx, push, route.Direct); second == nil || len(c.ordinary) > 0 || c.stopped {
 			failure = second
 		}
@@ -82,25 +94,54 @@ func (c *call) do(ctx context.Context) (*http.Response, *keychain.Error) {
 			return resp, nil
 		}
 	}
+	if asNode := c.nodePurpose(); purpose != asNode && c.isMoved(asNode) && c.admit(c.op) == nil {
+		failure.Hint = joinHints("if the program only reads, use Resolver.PullTransport, which asks the mirrors for this too", failure.Hint)
+	}
 	return nil, failure
 }
 
-// purpose says which hosts may serve the request.
+// purpose says which hosts may serve the request. A client may send any read to learn what a
+// push must write, and would write nothing if a mirror said that it is there already.
 func (c *call) purpose() route.Purpose {
+	asNode := c.nodePurpose()
 	switch {
-	case c.routes == nil || !verdict.IsRead(c.req) || (c.kind != manifestResource && c.kind != blobResource) || calledByPush():
+	case c.pullOnly:
+		return asNode
+	case c.req.Method == http.MethodHead:
+		return route.Direct
+	case asNode == route.ResolveTag && c.routes.BlockedBy(regname.Host(c.op.host()), c.op.repo) == "":
+		return route.Direct
+	}
+	return asNode
+}
+
+// nodePurpose says which hosts a node would ask.
+func (c *call) nodePurpose() route.Purpose {
+	name := path.Base(c.req.URL.Path)
+	switch {
+	case c.op.access != seam.Read, c.kind == otherResource:
 		return route.Direct
 	case c.kind == blobResource:
 		return route.PullBlob
-	case strings.Contains(path.Base(c.req.URL.Path), ":"):
+	case strings.Contains(name, ":"):
 		return route.PullDigest
+	case isReferrersTag(name):
+		return route.Direct
 	}
 	return route.ResolveTag
 }
 
-func (c *call) hasMirror() bool {
-	endpoints, _ := c.endpoints(c.op, route.PullDigest) // a failure comes again from the search
-	return slices.ContainsFunc(endpoints, func(e route.Endpoint) bool { return e.Mirror })
+// isReferrersTag recognises the tag that holds the list of an image's referrers, where a registry has no API for that:
+// https://github.com/opencontainers/distribution-spec/blob/main/spec.md#referrers-tag-schema.
+func isReferrersTag(tag string) bool {
+	algorithm, sum, _ := strings.Cut(tag, "-")
+	return (algorithm == "sha256" || algorithm == "sha512") && isDigest("sha256:"+sum) // any sum is cut to that length
+}
+
+// isMoved reports whether the host settings have a mirror or another name for the repository.
+func (c *call) isMoved(purpose route.Purpose) bool {
+	endpoints, _ := c.endpoints(c.op, purpose) // a failure comes from the search
+	return slices.ContainsFunc(endpoints, func(e route.Endpoint) bool { return e.Mirror || e.Repository != c.op.repo })
 }
 
 func (c *call) search(ctx context.Context, op operation, purpose route.Purpose) (keychain.Trace, *keychain.Error) {
@@ -112,18 +153,28 @@ func (c *call) search(ctx context.Context, op operation, purpose route.Purpose) 
 
 // doOutsideAPI sends a request with no credential: for a foreign layer, or an upload that goes straight to storage.
 func (c *call) doOutsideAPI(ctx context.Context) (*http.Response, *keychain.Error) {
-	if failure := c.checkAllowed(c.op); failure != nil {
-		return nil, failure
+	isUpload := c.storage != guard.Referral{}
+	if !isUpload { // otherwise the registry has been admitted
+		if failure := c.admit(c.op); failure != nil {
+			return nil, failure
+		}
 	}
 	endpoints, failure := c.endpoints(c.op, route.Direct) // for its TLS settings, and any block
 	if failure != nil {
 		return nil, failure
 	}
-	h := c.host(endpoints[0])
+	h := c.host(endpoints[0], c.op.access)
 	if h.invalid != nil {
 		return nil, ptr.To(*h.invalid)
 	}
-	resp, err := c.lowerLayers(h, retry.Patient).RoundTrip(c.req.WithContext(verdict.AsGuest(ctx)))
+	referral := c.storage
+	if !isUpload {
+		if referral, failure = h.guards.Foreign(c.req.URL); failure != nil {
+			return nil, failure
+		}
+	}
+	layers := c.lowerLayers(h, retry.Transport{Schedule: retry.Patient, Outage: new(retry.Outage)})
+	resp, err := layers.RoundTrip(c.req.WithContext(referral.Mark(verdict.AsGuest(ctx))))
 	explainer := verdict.Explainer{Anonymous: true}
 	if c.workload != "" {
 		explainer.Unquotable = h.guards.IsOtherPrivateHost
@@ -134,6 +185,10 @@ func (c *call) doOutsideAPI(ctx context.Context) (*http.Response, *keychain.Erro
 		return nil, explainer.Explain(resp, err).Err
 	case v.Next != verdict.Done:
 		explainer.Censor(resp)
+	case isUpload:
+		if failure := c.trackUpload(h, "", resp); failure != nil {
+			return nil, failure.Err
+		}
 	}
 	return resp, nil
 }
@@ -155,13 +210,16 @@ func (c *call) requestAt(ctx context.Context, e route.Endpoint) *http.Request {
 // attempt sends the request with one credential.
 func (c *call) attempt(ctx context.Context, with *client) *verdict.Failure {
 	if !replay.Possible(c.req) {
-		return verdict.New(verdict.Fail, &keychain.Error{Reason: keychain.Unauthorized, Message: "not sent: the request's body cannot be sent twice"})
+		return verdict.Plain(verdict.Fail, keychain.Unauthorized, "not sent: the request's body cannot be sent twice")
 	}
 	resp, err := c.send(with, c.requestAt(ctx, with.endpoint)) //nolint:bodyclose // the caller gets it, or verdict.Of has closed it
 	c.usedToken = c.usedToken || with.UsedToken()
+	if err == nil && verdict.IsPageForWrite(resp) {
+		resp, err = nil, verdict.WebPage()
+	}
 	if verdict.Of(resp, err).Next == verdict.Done {
 		if c.resp = resp; c.kind == uploadResource {
-			c.trackUpload(with.credential.Source, resp)
+			return c.trackUpload(with.host, with.credential.Source, resp)
 		}
 		return nil
 	}
@@ -191,7 +249,7 @@ func (c *call) send(with *client, req *http.Request) (*http.Response, error) {
 	if err != nil || !byGET || resp.StatusCode != http.StatusOK {
 		return resp, err
 	}
-	m, failure := readManifest(resp)
+	m, failure := readManifest(resp, "")
 	if failure != nil {
 		return nil, failure
 	}
@@ -205,7 +263,7 @@ func (c *call) send(with *client, req *http.Request) (*http.Response, error) {
 // those, and a registry may show a new repository only to a token that can push.
 func (c *call) mayPrecedePush(trace keychain.Trace) bool {
 	loginRefused := func(s keychain.Step) bool { return s.Provider != "" && s.Outcome == keychain.OutcomeRefused }
-	return c.req.Method == http.MethodHead && c.usedToken && !c.stopped && slices.ContainsFunc(trace, loginRefused)
+	return !c.pullOnly && c.req.Method == http.MethodHead && c.usedToken && !c.stopped && slices.ContainsFunc(trace, loginRefused)
 }
 
 // ordinaryFor returns the response that the caller gets in place of failure, or nil.
@@ -217,9 +275,10 @@ func (c *call) ordinaryFor(failure *keychain.Error) *http.Response {
 	}
 	// A client that probes, as every push does, goes on after a 404 but not after an
 	// error. One that gets a manifest is better served by the error's cause.
+	sourceIsDown := failure.Provider != "" && keychain.Transient(failure) // its login may see what anonymous access does not
 	for _, o := range c.ordinary {
 		getsManifest := verdict.ReadsManifest(c.req) && c.req.Method != http.MethodHead
-		if !getsManifest && !o.mirror && !c.stopped && (o.byLogin || (verdict.IsRead(c.req) && !c.passing)) {
+		if !getsManifest && !o.mirror && !c.stopped && (o.byLogin || (verdict.IsRead(c.req) && !c.passing && !sourceIsDown)) {
 			return o.Response
 		}
 	}

@@ -1,6 +1,7 @@
 package resolve
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"net/http"
@@ -33,7 +34,7 @@ type CheckOptions struct {
 // an index must be built for the platform too, although a node would download it.
 //
 // Its error is like Digest's; the Report has what it learnt either way. A missing
-// platform is NotFound. Docker Hub counts a check as a pull.
+// platform is NotFound, and broken content InvalidImage. Docker Hub counts a check as a pull.
 func (r *Resolver) Check(ctx context.Context, image string, opts CheckOptions) (Report, error) {
 	ref, invalid := r.reference(image)
 	if invalid != nil {
@@ -49,6 +50,9 @@ func (r *Resolver) Check(ctx context.Context, image string, opts CheckOptions) (
 		c.node = &node
 	}
 	if c.report.Image.Skipped = (*r.skip)(ref.op.host()); c.report.Image.Skipped {
+		if failure := r.admitUnasked(ref, true); failure != nil {
+			return c.report, failure
+		}
 		return c.report, nil
 	}
 
@@ -103,7 +107,9 @@ func (c *checker) read(ctx context.Context, part Part, sum string, use func(cont
 		c.report.Source = accepted.Source
 	}
 	if failure != nil && part != PartManifest {
-		failure.Message = fmt.Sprintf("the manifest was read, but not its %s %s: %s", part, sum, failure.Message)
+		lead := fmt.Sprintf("the manifest was read, but not its %s %s: ", part, sum)
+		failure.Message = lead + failure.Message
+		failure.Tenant.Message = lead + cmp.Or(failure.Tenant.Message, string(failure.Reason))
 	}
 	record.OK = failure == nil
 	c.report.Reads = append(c.report.Reads, record)
@@ -123,15 +129,16 @@ func (c *checker) topManifest(ctx context.Context) (m manifest, _ *keychain.Erro
 			return nil
 		}
 		lister.consider(with, f)
-		if f = sayWhatIsMissing(f, with.credential, with.endpoint.Repository, missing); f.Reason == keychain.NotFound && img.Pinned {
+		if f = with.sayWhatIsMissing(f, missing); f.Reason == keychain.NotFound && img.Pinned {
 			f.Err.Hint = "check the name; a manifest that has lost its tag may have been deleted, so pin the image anew"
+			f.Err.Tenant.Hint = f.Err.Hint
 		}
 		return f
 	})
 	if img.Trace = result.trace; failure == nil {
 		img.Digest, img.MediaType, img.Host, c.report.Reads[0].Digest = m.digest, m.mediaType, result.host, m.digest
 	} else if failure.Reason == keychain.NotFound && !img.Pinned {
-		c.report.NearTags = lister.near(ctx, img.Tag, c.manifestHeader.Get("User-Agent"))
+		c.report.NearTags = lister.near(ctx, c.Resolver, img.Tag, c.manifestHeader.Get("User-Agent"))
 	}
 	return m, failure
 }
@@ -152,21 +159,10 @@ func (c *client) getManifest(ctx context.Context, name string, header http.Heade
 		return manifest{}, failure
 	}
 	defer resp.Body.Close()
-	byDigest := strings.Contains(name, ":")
-	if byDigest {
-		resp.Header.Del(digestHeader) // the bytes are the judge
+	if !strings.Contains(name, ":") { // it is a tag
+		name = ""
 	}
-	m, failure := readManifest(resp)
-	switch {
-	case failure != nil:
-		return manifest{}, failure
-	case byDigest:
-		m.digest = name
-	}
-	if !hasDigest(m.body, m.digest) && !hasDigest(signedPayload(m.body), m.digest) {
-		return manifest{}, verdict.Malformed("the manifest's bytes do not have its digest")
-	}
-	return m, nil
+	return readManifest(resp, name)
 }
 
 // get returns the successful response to a GET for a part of the endpoint's repository.
@@ -196,6 +192,8 @@ func aboutPart(f *verdict.Failure) *verdict.Failure {
 	case keychain.NotFound:
 		err.Hint = "push the image again, since a part of it was deleted or never copied"
 	default:
+		return f
 	}
+	err.Tenant.Hint = err.Hint
 	return &hinted
 }

@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"fmt"
 	"io"
 	"net/http"
 	"slices"
@@ -78,6 +79,9 @@ func (c *checker) readConfig(ctx context.Context, d v1.Descriptor) (*v1.Platform
 	if failure := checkSize(PartConfig, content, d); failure != nil && d.Size <= maxConfig {
 		return nil, failure
 	}
+	if d.MediaType.IsConfig() && d.Size <= maxConfig && !json.Valid(content) {
+		return nil, malformedContent(fmt.Sprintf("the config %s has its digest, and does not parse", d.Digest))
+	}
 	// A config has these fields under the same names. The others are no concern of a pull.
 	var p v1.Platform
 	if json.Unmarshal(content, &p) == nil && p.Architecture != "" && !platform.IsUnknown(p) {
@@ -113,16 +117,14 @@ func (c *checker) readBlob(ctx context.Context, part Part, d v1.Descriptor, whol
 
 func (c *client) judgeBlob(resp *http.Response, content []byte, err error, d v1.Descriptor, whole bool) *verdict.Failure {
 	size := sizeOfBlob(resp)
-	intact := len(content) > 0 && (size < 0 || d.Size < 0 || size == d.Size)
-	if whole {
-		intact = hasDigest(content, d.Digest.String())
-	}
 	switch {
 	case err != nil:
 		return c.Explainer().Explain(nil, verdict.NewNoResponse(resp.Request, new(netfault.Progress), err))
 	case verdict.IsWebPage(resp) && bytes.HasPrefix(content, []byte("<")):
-		return verdict.New(verdict.NextHost, &keychain.Error{Reason: keychain.Blocked, Message: "a web page answered in its place", Hint: verdict.ProxyHint})
-	case !intact:
+		return verdict.WebPage()
+	case !whole && size >= 0 && d.Size >= 0 && size != d.Size:
+		return verdict.InvalidImage(fmt.Sprintf("it has %d bytes, but is listed with %d", size, d.Size))
+	case len(content) == 0 && !whole, whole && !hasDigest(content, d.Digest.String()):
 		return verdict.Malformed("its bytes are not those that the manifest describes")
 	}
 	return nil

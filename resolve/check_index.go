@@ -16,6 +16,7 @@ import (
 	"github.com/ctxchain/ctxchain/internal/scrub"
 	"github.com/ctxchain/ctxchain/keychain"
 	"github.com/ctxchain/ctxchain/resolve/internal/platform"
+	"github.com/ctxchain/ctxchain/resolve/internal/verdict"
 )
 
 const (
@@ -62,11 +63,8 @@ func (c *checker) follow(ctx context.Context, m manifest, listed *v1.Platform) (
 		switch {
 		case runs && i > 0 && c.node != nil:
 			c.choose(nil)
-			return false, &keychain.Error{
-				Reason:  keychain.NotFound,
-				Message: fmt.Sprintf("the index has an image for %s, but a node takes an earlier entry, which turns out to have none", platform.Name(*c.node)),
-				Hint:    "push the index again, with the right platform on each entry",
-			}
+			message := fmt.Sprintf("the index has an image for %s, but a node takes an earlier entry, which turns out to have none", platform.Name(*c.node))
+			return false, notFound(message, "push the index again, with the right platform on each entry")
 		case runs:
 			return true, nil
 		case failure != nil && (c.node != nil || failure.Reason != keychain.NotFound):
@@ -163,20 +161,19 @@ func (c *checker) offer(p *v1.Platform) {
 func (c *checker) noPlatform() *keychain.Error {
 	offered := c.report.Platforms
 	if len(offered) == 0 || c.node == nil {
-		return &keychain.Error{Reason: keychain.NotFound, Message: "the index lists no image", Hint: "push the image again"}
+		return notFound("the index lists no image", "push the image again")
 	}
 	list := strings.Join(offered[:min(len(offered), platformsInError)], ", ")
 	if len(offered) > platformsInError {
 		list += " and others"
 	}
-	return &keychain.Error{
-		Reason:  keychain.NotFound,
-		Message: fmt.Sprintf("the image is not built for %s, only for %s", platform.Name(*c.node), list),
-		Hint:    "build it for that platform, or run it on another node",
-	}
+	message := fmt.Sprintf("the image is not built for %s, only for %s", platform.Name(*c.node), list)
+	return notFound(message, "build it for that platform, or run it on another node")
+}
+
+func notFound(message, hint string) *keychain.Error {
+	return (&keychain.Error{Reason: keychain.NotFound, Message: message, Hint: hint}).ShowToTenant()
 }
 
 // malformedContent is for content that has its digest, and so is the same at every host.
-func malformedContent(message string) *keychain.Error {
-	return &keychain.Error{Reason: keychain.RegistryUnavailable, Message: message, Hint: "build and push the image again"}
-}
+func malformedContent(message string) *keychain.Error { return verdict.InvalidImage(message).Err }

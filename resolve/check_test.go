@@ -201,13 +201,13 @@ func TestCheckShapesOfImage(t *testing.T) {
 		}, "", ""},
 		"an entry of another size": {func(st *store) string {
 			return strings.Replace(indexOf(ociIndex, st.entries("linux/arm64")...), `"size": `, `"size": 1`, 1)
-		}, keychain.RegistryUnavailable, "bytes, but is listed with"},
+		}, keychain.InvalidImage, "bytes, but is listed with"},
 		"a config of another size": {func(st *store) string {
 			return strings.Replace(st.manifest("linux/arm64"), `"size": `, `"size": 1`, 1)
-		}, keychain.RegistryUnavailable, "bytes, but is listed with"},
+		}, keychain.InvalidImage, "bytes, but is listed with"},
 		"a million entries": {func(*store) string {
 			return indexOf(ociIndex, strings.Repeat("{},", 1_000_000)+"{}")
-		}, keychain.RegistryUnavailable, "limit of 100000 values"},
+		}, keychain.InvalidImage, "limit of 100000 values"},
 		"an attestation that only its annotation marks": {func(st *store) string {
 			return indexOf(ociIndex, st.add(ociImage, st.manifest("linux/arm64"), `, "annotations": {"vnd.docker.reference.type": "attestation-manifest"}`))
 		}, keychain.NotFound, "lists no image"},
@@ -235,9 +235,9 @@ func TestCheckShapesOfImage(t *testing.T) {
 				top = indexOf(ociIndex, st.add(ociIndex, top), st.add(ociIndex, top))
 			}
 			return top
-		}, keychain.RegistryUnavailable, "limit of 16 manifests"},
-		"an entry whose digest is a path": {func(*store) string { return indexOf(ociIndex, `{"digest": "../../other"}`) }, keychain.RegistryUnavailable, "does not parse"},
-		"no config":                       {func(*store) string { return `{"schemaVersion": 2}` }, keychain.RegistryUnavailable, "names no config; hint: build and push"},
+		}, keychain.InvalidImage, "limit of 16 manifests"},
+		"an entry whose digest is a path": {func(*store) string { return indexOf(ociIndex, `{"digest": "../../other"}`) }, keychain.InvalidImage, "does not parse"},
+		"no config":                       {func(*store) string { return `{"schemaVersion": 2}` }, keychain.InvalidImage, "names no config; hint: build and push"},
 	} {
 		simulate(t, name, func(t *testing.T, s *simulation) {
 			st := s.store()
@@ -296,8 +296,8 @@ func TestCheckReadsBlobs(t *testing.T) {
 		"that are gone":                {memhttp.Error(404, "BLOB_UNKNOWN", ""), nil, keychain.NotFound, []string{"not its layer", "push the image again"}},
 		"behind a firewall":            {toStorage, memhttp.Hang, keychain.RegistryUnavailable, []string{"not its layer", "redirects to"}},
 		"behind a web filter":          {toStorage, memhttp.Respond(200, "<html>", "Content-Type", "text/html"), keychain.Blocked, []string{"a web page"}},
-		"that are empty":               {memhttp.Respond(200, ""), nil, keychain.RegistryUnavailable, []string{"bytes are not those"}},
-		"that are cut short":           {toStorage, memhttp.Respond(206, "l", "Content-Range", "bytes 0-0/5"), keychain.RegistryUnavailable, []string{"bytes are not those"}},
+		"that are empty":               {memhttp.Respond(200, ""), nil, keychain.InvalidImage, []string{"bytes, but is listed with"}},
+		"that are cut short":           {toStorage, memhttp.Respond(206, "l", "Content-Range", "bytes 0-0/5"), keychain.InvalidImage, []string{"bytes, but is listed with"}},
 		"of the right size":            {toStorage, memhttp.Respond(206, "l", "Content-Range", "bytes 0-0/21"), "", nil},
 		"from storage":                 {toStorage, memhttp.Respond(206, "l"), "", nil},
 		"from storage without ranges": {toStorage, func(req *http.Request) (*http.Response, error) {

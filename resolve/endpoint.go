@@ -9,7 +9,6 @@ import (
 
 	"github.com/ctxchain/ctxchain/internal/errs"
 	"github.com/ctxchain/ctxchain/internal/regname"
-	"github.com/ctxchain/ctxchain/internal/scrub"
 	"github.com/ctxchain/ctxchain/keychain"
 	"github.com/ctxchain/ctxchain/resolve/internal/route"
 )
@@ -17,31 +16,18 @@ import (
 // defaultSettings are those of a host that Options.Hosts does not name.
 var defaultSettings route.Settings
 
-// checkAllowed asks keychain.Options.Allow about the operation's own registry.
-func (r *Resolver) checkAllowed(op operation) *keychain.Error {
-	failure := chainAccess.Refusal(r.chain, op.host())
-	if failure != nil {
-		failure.Target = op.target().String()
-	}
-	return failure
-}
-
-// aboutFiles returns the text of an error that names one of the operator's files. A workload is not told where that is.
-func (r *Resolver) aboutFiles(err error) string {
-	if r.workload != "" {
-		return scrub.Paths(err.Error())
-	}
-	return err.Error()
-}
+// admit returns why the workload may not use the operation's own registry, or nil.
+func (r *Resolver) admit(op operation) *keychain.Error { return linkTo(r.chain).Admit(op.target()) }
 
 // endpoints returns the places to ask for an operation, in order.
 func (r *Resolver) endpoints(op operation, purpose route.Purpose) ([]route.Endpoint, *keychain.Error) {
 	endpoints, err := r.routes.Endpoints(regname.Host(op.host()), op.repo, purpose)
-	if _, blocked := errs.AsType[*route.BlockedError](err); blocked {
-		return nil, &keychain.Error{Reason: keychain.Blocked, Message: r.aboutFiles(err)}
-	}
 	if err != nil {
-		return nil, &keychain.Error{Reason: keychain.InvalidConfig, Message: r.aboutFiles(err)}
+		failure := &keychain.Error{Reason: keychain.InvalidConfig, Target: op.target().String(), Message: err.Error()}
+		if _, blocked := errs.AsType[*route.BlockedError](err); blocked {
+			failure.Reason, failure.Tenant.Message = keychain.Blocked, "the operator's host settings block this request"
+		}
+		return nil, failure
 	}
 	if len(endpoints) == 0 {
 		return []route.Endpoint{op.direct()}, nil
@@ -80,7 +66,7 @@ func locate(e route.Endpoint, resource, query string) *url.URL {
 }
 
 // A configuredLogin is the provider of a login that Options.Hosts has for a host.
-// It is the process's own identity, so IsolateWorkloads keeps it from workloads.
+// It is the process's own identity, and is lent to workloads as any other is.
 type configuredLogin struct {
 	login  *authn.AuthConfig
 	source string

@@ -1,6 +1,7 @@
 package resolve
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -52,22 +53,24 @@ func (f hostFailure) weight() int {
 }
 
 // mostTelling returns the failure that explains the most, with every host and its cause in the message.
-func (fs hostFailures) mostTelling(forWorkload bool) *keychain.Error {
+func (fs hostFailures) mostTelling() *keychain.Error {
 	slices.SortStableFunc(fs, func(a, b hostFailure) int { return b.weight() - a.weight() })
-	causes := make([]string, len(fs))
+	var causes, tenantCauses []string
 	for i, f := range fs {
 		cause := f.err.Message
-		switch {
-		case i == 0:
-		case forWorkload && len(fs[0].err.Trace) == 0: // no search has made a text that is fit for the tenant, who would read this one
-			cause = string(f.err.Reason)
-		default: // the error has the provider and the trace of the first alone
+		if i > 0 { // the error has the provider and the trace of the first alone
 			cause = f.cause()
 		}
-		causes[i] = "at " + f.endpoint.Host + ": " + cause
+		causes = append(causes, "at "+f.endpoint.Host+": "+cause)
+
+		host := f.endpoint.Host
+		if f.endpoint.Mirror { // its name may hold the operator's account
+			host = "a mirror"
+		}
+		tenantCauses = append(tenantCauses, "at "+host+": "+cmp.Or(f.err.Tenant.Message, string(f.err.Reason)))
 	}
 	e := *fs[0].err
-	e.Message = strings.Join(causes, "; ")
+	e.Message, e.Tenant.Message = strings.Join(causes, "; "), strings.Join(tenantCauses, "; ")
 	return &e
 }
 

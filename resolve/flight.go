@@ -4,11 +4,12 @@ import (
 	"context"
 	"net/http"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/google/go-containerregistry/pkg/authn"
 
-	"github.com/ctxchain/ctxchain/internal/memo"
+	"github.com/ctxchain/ctxchain/internal/flight"
 	"github.com/ctxchain/ctxchain/resolve/internal/auth"
 	"github.com/ctxchain/ctxchain/resolve/internal/verdict"
 )
@@ -21,10 +22,14 @@ const (
 )
 
 // A flightSet lets identical lookups in flight share their requests, whichever
-// workloads they are for. Nothing is kept once the requests have ended.
+// workloads they are for. A lookup takes only an answer that was asked for after it
+// began, since the tag may have moved just before. Nothing is kept once the requests have ended.
 type flightSet struct {
+	// arrivals counts the lookups, which orders two that see the same time.
+	arrivals atomic.Uint64
+
 	mu      sync.Mutex // guards flights
-	flights map[flightKey]flight
+	flights map[flightKey]leaders
 }
 
 // A flightKey is equal for lookups that would send the same requests. It has the
@@ -37,9 +42,9 @@ type flightKey struct {
 	secondChance               bool
 }
 
-// A flight is the lookups with one key. It has more than one leader only if the first is slow.
-type flight struct {
-	leaders int
+// leaders are the lookups with one key that send requests. There is more than one only if the first is slow.
+type leaders struct {
+	count   int
 	started time.Time // when the newest leader began
 	next    *landing  // nil until a lookup waits
 }
@@ -49,6 +54,7 @@ type landing struct {
 	done chan struct{}
 	description
 	auth      auth.Transport
+	led       uint64 // the count of arrivals when the leader began its requests
 	took      time.Duration
 	abandoned bool // the leader's context ended
 	hurried   bool // its deadline may have cut its retries short
@@ -62,8 +68,8 @@ type description struct {
 
 // describe returns what c.describe does, or what it did for an identical lookup in flight.
 func (s *flightSet) describe(ctx context.Context, c *client, tag string, header http.Header) (d description) {
-	key := flightKey{c.host, c.endpoint.Namespace, c.endpoint.Repository, tag, *c.credential.Config, len(c.lower.retry.Schedule), c.failure != nil}
-	began := time.Now()
+	key := flightKey{c.host, c.endpoint.Namespace, c.endpoint.Repository, tag, *c.credential.Config, len(c.schedule), c.failure != nil}
+	began, arrival := time.Now(), s.arrivals.Add(1)
 	for alone := false; ; {
 		l, limit := s.join(ctx, key, began, alone)
 		if l == nil {
@@ -73,18 +79,22 @@ func (s *flightSet) describe(ctx context.Context, c *client, tag string, header 
 			alone = ctx.Err() != nil
 			continue
 		}
-		// A passing fault counts for this lookup only if it has seen most of the retries.
-		if alone = l.failure != nil && l.failure.Retry && (l.hurried || time.Since(began) < l.took/2); !alone {
+		current := l.led >= arrival || (l.failure == nil && l.auth.SentAt().After(began))
+		if l.failure != nil && l.failure.Retry { // a passing fault counts for a lookup that has seen most of the retries
+			alone = l.hurried || time.Since(began) < l.took/2
+			current = !alone
+		}
+		if current {
 			c.Adopt(&l.auth)
 			return l.description
 		}
 	}
 
-	returned := false
+	returned, led := false, s.arrivals.Load()
 	defer func() { // also if a transport panics
 		if l := s.leave(key); l != nil {
 			deadline, ok := ctx.Deadline()
-			l.description, l.auth, l.took = d, c.Transport, time.Since(began)
+			l.description, l.auth, l.led, l.took = d, c.Transport, led, time.Since(began)
 			l.abandoned, l.hurried = !returned || (d.failure != nil && ctx.Err() != nil), ok && time.Until(deadline) < unhurried
 			close(l.done)
 		}
@@ -98,14 +108,14 @@ func (s *flightSet) join(ctx context.Context, key flightKey, began time.Time, al
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.flights == nil {
-		s.flights = map[flightKey]flight{}
+		s.flights = map[flightKey]leaders{}
 	}
 	f, now := s.flights[key], time.Now()
-	if f.leaders > 0 && !alone {
-		limit = memo.WaitLimit(ctx, began, f.started, flightPatience)
+	if f.count > 0 && !alone {
+		limit = flight.WaitLimit(ctx, began, f.started, flightPatience)
 	}
 	if !now.Before(limit) {
-		s.flights[key] = flight{f.leaders + 1, now, f.next}
+		s.flights[key] = leaders{f.count + 1, now, f.next}
 		return nil, limit
 	}
 	if f.next == nil {
@@ -120,10 +130,10 @@ func (s *flightSet) leave(key flightKey) *landing {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	f := s.flights[key]
-	if f.leaders == 1 {
+	if f.count == 1 {
 		delete(s.flights, key)
 	} else {
-		s.flights[key] = flight{leaders: f.leaders - 1, started: f.started}
+		s.flights[key] = leaders{count: f.count - 1, started: f.started}
 	}
 	return f.next
 }

@@ -1,6 +1,7 @@
 package resolve
 
 import (
+	"net/http"
 	"sync/atomic"
 	"time"
 
@@ -8,6 +9,7 @@ import (
 
 	"github.com/ctxchain/ctxchain/internal/bounded"
 	"github.com/ctxchain/ctxchain/internal/regname"
+	"github.com/ctxchain/ctxchain/internal/seam"
 	"github.com/ctxchain/ctxchain/keychain"
 	"github.com/ctxchain/ctxchain/resolve/internal/auth"
 	"github.com/ctxchain/ctxchain/resolve/internal/connection"
@@ -24,6 +26,7 @@ type host struct {
 	guards     guard.Policy
 	auth       auth.Registry
 	connection connection.Transport
+	identified bool                      // it is sent a header or a client certificate of the process's
 	invalid    *keychain.Error           // why its settings cannot be used
 	lastPaused atomic.Pointer[time.Time] // when it last sent a Retry-After
 }
@@ -34,16 +37,25 @@ type hostKey struct {
 	name, root  string
 	settings    *route.Settings
 	plainHTTP   hostList
+	blocks      *route.Table // nil unless it blocks anything
 	mirror      bool
 	forWorkload bool
-	isolated    bool
+	lends       bool
 }
 
 // host returns the state of an endpoint's server.
-func (r *Resolver) host(e route.Endpoint) *host {
-	key := hostKey{e.Host, e.Root, e.Settings, r.plainHTTP, e.Mirror, r.workload != "", chainAccess.Isolated(r.chain)}
+func (r *Resolver) host(e route.Endpoint, access seam.Access) *host {
+	key := hostKey{
+		name: e.Host, root: e.Root, settings: e.Settings, plainHTTP: r.plainHTTP, mirror: e.Mirror, forWorkload: r.workload != "",
+		lends: hasIdentity(e.Settings) && linkTo(r.chain).Lends(access),
+	}
+	if r.routes.Blocks() {
+		key.blocks = r.routes
+	}
 	return r.hosts.Ensure(key, bounded.Charge{Owner: r.tenant, Bytes: len(e.Host)}, func() *host { return r.newHost(key) })
 }
+
+func hasIdentity(s *route.Settings) bool { return s.ClientCertificate != nil || len(s.Header) > 0 }
 
 func (r *Resolver) newHost(key hostKey) *host {
 	settings, listed := key.settings, key.plainHTTP
@@ -56,16 +68,18 @@ func (r *Resolver) newHost(key hostKey) *host {
 	h := new(host)
 	h.name, _ = name.NewRegistry(key.name) // it is needed only for a mirror, which package hosts has checked
 	h.guards = guard.Policy{
-		Registry: key.name, Mirror: key.mirror, AllowsPlain: allowsPlain,
+		Registry: key.name, Mirror: key.mirror, AllowsPlain: allowsPlain, BlockedBy: key.blocks.BlockedBy,
 		AllowPlainRealm: settings.AllowPlainRealm, AllowPrivateRealm: settings.AllowPrivateRealm, AllowPrivateRedirect: settings.AllowPrivateRedirect,
 	}
 	h.auth.Cache, h.auth.Guards, h.auth.PingPath = r.auth, &h.guards, key.root+"/"
 
 	c := &h.connection
 	c.AllowPlain, c.OnlyPlain = allowsPlain(key.name), settings.Scheme == route.HTTPOnly
-	if c.Next, h.invalid = r.transports.get(settings, false); h.invalid != nil || key.isolated {
+	c.Base = r.transports.base
+	if c.Next, h.invalid = r.transports.get(settings, false); h.invalid != nil || !key.lends {
 		return h
 	}
+	h.identified = true
 	c.Identified, h.invalid = r.transports.get(settings, true)
 	c.Header = settings.Header
 	for _, values := range settings.Header {
@@ -74,17 +88,11 @@ func (r *Resolver) newHost(key hostKey) *host {
 	return h
 }
 
-// lowerLayers are the layers below auth, which all of one call's clients at one host share.
-type lowerLayers struct {
-	redirect.Transport
-	retry retry.Transport
-}
-
-func (r *Resolver) lowerLayers(h *host, schedule retry.Schedule) *lowerLayers {
-	l := &lowerLayers{retry: retry.Transport{Schedule: schedule, Next: &h.connection}}
-	if observe := chainAccess.Observer(r.chain); observe != nil {
-		l.retry.Next = &observedTransport{l.retry.Next, observe, h.guards.Mirror}
+// lowerLayers returns the layers below auth, which repeat requests as repeats says.
+func (r *Resolver) lowerLayers(h *host, repeats retry.Transport) http.RoundTripper {
+	repeats.Next = &h.connection
+	if observe := linkTo(r.chain).Observer(); observe != nil {
+		repeats.Next = &observedTransport{repeats.Next, observe, h.guards.Mirror}
 	}
-	l.Guards, l.Next = &h.guards, &l.retry
-	return l
+	return &redirect.Transport{Guards: &h.guards, Next: &repeats}
 }

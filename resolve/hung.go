@@ -9,6 +9,7 @@ import (
 	"github.com/ctxchain/ctxchain/internal/bounded"
 	"github.com/ctxchain/ctxchain/keychain"
 	"github.com/ctxchain/ctxchain/resolve/internal/route"
+	"github.com/ctxchain/ctxchain/resolve/internal/verdict"
 )
 
 const (
@@ -51,7 +52,7 @@ func (s *search) passOverHung(endpoints []route.Endpoint) (queue []route.Endpoin
 			end := len(queue) - 1 - len(failures)
 			copy(queue[i:end], queue[i+1:])
 			queue[end] = e
-			failures.add(e, &keychain.Error{Reason: h.reason, Message: "the registry: no answer in time"})
+			failures.add(e, verdict.Plain(verdict.NextHost, h.reason, "the registry: no answer in time").Err)
 		}
 	}
 	return queue, failures

@@ -1,6 +1,7 @@
 package resolve
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"crypto/sha512"
 	"encoding/hex"
@@ -59,8 +60,9 @@ type manifest struct {
 	digest, mediaType string
 }
 
-// readManifest takes the manifest of a successful GET, and checks the digest that the registry states.
-func readManifest(resp *http.Response) (manifest, *verdict.Failure) {
+// readManifest takes the manifest of a successful GET, and checks its digest. That is
+// asked, if the request named one, and otherwise the one that the registry states.
+func readManifest(resp *http.Response, asked string) (manifest, *verdict.Failure) {
 	body, failure := verdict.Content(resp)
 	if failure != nil {
 		return manifest{}, failure
@@ -71,16 +73,22 @@ func readManifest(resp *http.Response) (manifest, *verdict.Failure) {
 	}
 	sum := sha256.Sum256(body)
 	m := manifest{body, "sha256:" + hex.EncodeToString(sum[:]), mediaType(resp)}
+	stated := cmp.Or(asked, resp.Header.Get(digestHeader))
 	if json.Unmarshal(body, &fields) != nil || (fields.SchemaVersion == 0 && !strings.HasPrefix(m.mediaType, "application/vnd.")) {
+		if hasDigest(body, stated) {
+			return manifest{}, verdict.InvalidImage("the manifest has its digest, and does not parse")
+		}
 		return manifest{}, verdict.Malformed("the registry's response is not a manifest")
 	}
 	if fields.MediaType != "" {
 		m.mediaType = fields.MediaType
 	}
-	switch stated := resp.Header.Get(digestHeader); {
-	case !isDigest(stated) || stated == m.digest:
-	case fields.SchemaVersion == 1 || strings.HasPrefix(stated, "sha512:"): // a signed manifest is hashed without its signature
+	switch {
+	case stated == m.digest, asked == "" && !isDigest(stated):
+	case hasDigest(body, stated), hasDigest(signedPayload(body), stated):
 		m.digest = stated
+	case asked != "":
+		return manifest{}, verdict.Malformed("the manifest's bytes do not have its digest")
 	default:
 		return manifest{}, verdict.Malformed("the manifest does not have the digest that the registry states")
 	}

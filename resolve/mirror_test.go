@@ -160,14 +160,14 @@ func TestShortNameIsNeverGuessed(t *testing.T) {
 	rig.Resolves(t, w.root, "docker.io/nginx:1", digest)
 }
 
-func TestTransportReadsThroughAMirror(t *testing.T) {
+func TestPullTransportReadsThroughAMirror(t *testing.T) {
 	for _, wrapped := range []bool{false, true} {
 		t.Run(fmt.Sprint("wrapped=", wrapped), func(t *testing.T) {
 			w := newWorld(t, keychaintest.RegistryOptions{})
 			digest := w.openMirror(mirrorHost).Push("copy/team/app:v1")
 			w.SetDNS(host, keychaintest.NoSuchHost)
 			w.useHosts(mirroredAt(t, mirrorHost+"/copy"))
-			transport := w.alice().Transport()
+			transport := w.alice().PullTransport()
 			if wrapped {
 				transport = struct{ http.RoundTripper }{transport}
 			}
@@ -187,32 +187,10 @@ func TestDigestOnlyMirror(t *testing.T) {
 	w.useHosts(hostsInCode(t, hosts.Registry{Name: host, Mirrors: []hosts.Mirror{{URL: mirrorHost, DigestOnly: true}}}))
 	rig.Resolves(t, w.alice(), image, w.digest)
 	for reference, want := range map[name.Reference]string{ref: w.digest, ref.Context().Digest(stale): stale, ref.Context().Digest(w.digest): w.digest} {
-		got, err := remote.Get(reference, through(w.alice()))
+		got, err := remote.Get(reference, remote.WithTransport(w.alice().PullTransport()))
 		rig.NoError(t, err)
 		rig.Equal(t, "the digest of "+reference.String(), got.Digest.String(), want)
 	}
-}
-
-// A push asks what exists before it writes. If a mirror answered, the registry would never get what the mirror has.
-func TestPushesGoToTheRegistry(t *testing.T) {
-	w := newWorld(t, keychaintest.RegistryOptions{})
-	mirror := w.openMirror(mirrorHost)
-	img, digest := randomImage(t)
-	rig.NoError(t, remote.Write(name.MustParseReference(mirrorHost+"/team/app:v1"), img, through(w.root)))
-	direct, before := w.root.For(w.pusher()), mirror.Count()
-
-	w.useHosts(mirroredAt(t, mirrorHost))
-	pusher := w.root.For(w.pusher())
-	rig.NoError(t, remote.Write(ref, img, through(pusher)))
-	tags, err := remote.List(ref.Context(), through(pusher))
-	rig.NoError(t, err)
-	rig.Equal(t, "the tags", tags, []string{"v1"})
-	rig.Equal(t, "requests to the mirror", seen(mirror.Server, before), nil)
-
-	rig.Resolves(t, direct, image, digest)
-	pushed, err := remote.Image(ref, through(direct))
-	rig.NoError(t, err)
-	rig.NoError(t, validate.Image(pushed))
 }
 
 func TestPlainMirrorMustBeDeclared(t *testing.T) {

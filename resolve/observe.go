@@ -7,6 +7,7 @@ import (
 	"github.com/ctxchain/ctxchain/internal/errs"
 	"github.com/ctxchain/ctxchain/internal/regname"
 	"github.com/ctxchain/ctxchain/keychain"
+	"github.com/ctxchain/ctxchain/resolve/internal/route"
 	"github.com/ctxchain/ctxchain/resolve/internal/verdict"
 )
 
@@ -40,4 +41,19 @@ func (t *observedTransport) RoundTrip(req *http.Request) (*http.Response, error)
 	}
 	t.observe(event)
 	return resp, err
+}
+
+// observeMirror reports how a mirror's turn went, unless that was the caller's doing or a provider's.
+func (r *Resolver) observeMirror(e route.Endpoint, failure *keychain.Error) {
+	observe := linkTo(r.chain).Observer()
+	if observe == nil || !e.Mirror {
+		return
+	}
+	event := keychain.Event{Kind: keychain.EventMirror, Mirror: true, Host: e.Host}
+	if failure != nil {
+		event.Reason = failure.Reason
+	}
+	if failure == nil || (failure.Provider == "" && failure.Reason != keychain.Canceled) {
+		observe(event)
+	}
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/remote/transport"
 
 	"github.com/ctxchain/ctxchain/internal/regname"
+	"github.com/ctxchain/ctxchain/internal/seam"
 	"github.com/ctxchain/ctxchain/resolve/internal/verdict"
 )
 
@@ -18,6 +19,7 @@ type operation struct {
 	repo     string // empty for the registry as a whole
 	action   string
 	from     string // the repository that a blob is mounted from
+	access   seam.Access
 }
 
 func (op operation) host() string { return op.registry.RegistryStr() }
@@ -58,6 +60,9 @@ const (
 func classify(req *http.Request) (operation, resource, bool) {
 	registry, err := name.NewRegistry(regname.Lower(req.URL.Host))
 	op := operation{registry: registry}
+	if !verdict.IsRead(req) {
+		op.access = seam.Write
+	}
 	path, ok := strings.CutPrefix(req.URL.Path, "/v2/")
 	if !ok || err != nil {
 		return op, blobResource, false
@@ -67,17 +72,19 @@ func classify(req *http.Request) (operation, resource, bool) {
 	kind, n := otherResource, len(parts)
 	switch {
 	case path == "_catalog":
-		op.action = transport.CatalogScope
+		op.action, op.access = transport.CatalogScope, max(op.access, seam.List)
 		return op, kind, true
 	case n >= 4 && parts[n-3] == "blobs" && parts[n-2] == "uploads":
 		kind, n = uploadResource, n-1
-		op.from = req.URL.Query().Get("from")
+		op.from, op.access = req.URL.Query().Get("from"), seam.Write
 	case n < 3:
 		return op, kind, true
 	case parts[n-2] == "manifests":
 		kind = manifestResource
 	case parts[n-2] == "blobs":
 		kind = blobResource
+	default: // tags and referrers, and whatever else a registry offers
+		op.access = max(op.access, seam.List)
 	}
 	op.repo, op.action = strings.Join(parts[:n-2], "/"), transport.PushScope
 	switch {

@@ -49,7 +49,10 @@ func (r *Resolver) reference(image string) (*reference, *keychain.Error) {
 		return ref, nil
 	}
 	if err := r.routes.CheckShortName(ref.short); err != nil {
-		return nil, &keychain.Error{Reason: keychain.InvalidReference, Target: scrub.Name(image), Message: r.aboutFiles(err)}
+		return nil, &keychain.Error{
+			Reason: keychain.InvalidReference, Target: scrub.Name(image), Message: err.Error(),
+			Tenant: keychain.TenantText{Message: "the node would not look for this short name on Docker Hub", Hint: "write the full name, with its registry"},
+		}
 	}
 	return ref, nil
 }
@@ -60,7 +63,8 @@ func (r *Resolver) reference(image string) (*reference, *keychain.Error) {
 // such as localhost/a.
 func newReference(image string) (*reference, *keychain.Error) {
 	invalid := func(message, hint string) (*reference, *keychain.Error) {
-		return nil, &keychain.Error{Reason: keychain.InvalidReference, Target: scrub.Name(image), Message: message, Hint: hint}
+		e := &keychain.Error{Reason: keychain.InvalidReference, Target: scrub.Name(image), Message: message, Hint: hint}
+		return nil, e.ShowToTenant()
 	}
 	const form = "write it as [registry/]repository[:tag][@digest], with the repository in lower case"
 	switch {

@@ -10,13 +10,17 @@ package resolve
 
 import (
 	"cmp"
+	"context"
+	"io"
 	"net/http"
 	"runtime"
 	"time"
 
+	"github.com/google/go-containerregistry/pkg/authn"
+
 	"github.com/ctxchain/ctxchain/internal/bounded"
-	"github.com/ctxchain/ctxchain/internal/bridge"
 	"github.com/ctxchain/ctxchain/internal/ptr"
+	"github.com/ctxchain/ctxchain/internal/seam"
 	"github.com/ctxchain/ctxchain/keychain"
 	"github.com/ctxchain/ctxchain/resolve/hosts"
 	"github.com/ctxchain/ctxchain/resolve/internal/auth"
@@ -29,8 +33,16 @@ const (
 	defaultConcurrency = 4
 )
 
-// chainAccess reaches the parts of a chain that are not public API.
-var chainAccess = bridge.Get[keychain.Chain, keychain.Event, keychain.Error]()
+// A chainLink is what a resolver uses of its chain beyond the public API. See keychain/link.go.
+type chainLink interface {
+	Admit(registry authn.Resource) *keychain.Error
+	Lends(seam.Access) bool
+	Observer() func(keychain.Event)
+	Shared(create func() io.Closer) io.Closer
+	Search(context.Context, authn.Resource, seam.Access, keychain.Trace, func(context.Context, keychain.Credential) seam.Outcome) (keychain.Trace, *keychain.Error)
+}
+
+func linkTo(chain *keychain.Chain) chainLink { return chain.Link(seam.Key{}) }
 
 // Options configure a Resolver. The zero value is the right default.
 type Options struct {
@@ -101,13 +113,13 @@ func New(chain *keychain.Chain, opts Options) *Resolver {
 		timeout:        cmp.Or(max(opts.Timeout, 0), defaultTimeout),
 		concurrency:    cmp.Or(max(opts.Concurrency, 0), defaultConcurrency),
 		manifestHeader: http.Header{"Accept": {acceptManifests}, "User-Agent": {cmp.Or(opts.UserAgent, defaultUserAgent)}},
-		auth:           auth.NewCache(),
 	}
 	if chain == nil {
 		chain = keychain.New(keychain.Options{})
 		runtime.AddCleanup(s, func(own *keychain.Chain) { _ = own.Close() }, chain) // it has no fetch to wait for
 	}
 	s.transports, s.references.Limit = newTransportSet(chain, opts), maxReferences
+	s.auth = auth.NewCache(s.transports.pool.logins)
 	r := &Resolver{shared: s, skip: ptr.To(isNodeLocal)}
 	return r.With(View{Chain: chain, Skip: opts.Skip, PlainHTTP: opts.PlainHTTP, Hosts: opts.Hosts})
 }

@@ -46,15 +46,11 @@ type found struct {
 
 // run asks one host after another, and at each tries one credential after another.
 func (s *search) run(ctx context.Context) (found, *keychain.Error) {
-	if s.routes == nil {
-		return s.tryOnlyHost(ctx, s.op.direct())
-	}
-	if failure := s.checkAllowed(s.op); failure != nil {
+	if failure := s.admit(s.op); failure != nil {
 		return found{}, failure
 	}
 	endpoints, failure := s.endpoints(s.op, s.purpose)
 	if failure != nil {
-		failure.Target = s.op.target().String()
 		return found{}, failure
 	}
 	if len(endpoints) == 1 && !endpoints[0].Mirror {
@@ -91,7 +87,7 @@ func (s *search) run(ctx context.Context) (found, *keychain.Error) {
 			queue = append(queue, e)
 		}
 	}
-	failure = failures.mostTelling(s.workload != "")
+	failure = failures.mostTelling()
 	failure.Target = s.op.target().String()
 	return found{trace: failure.Trace}, failure
 }
@@ -122,6 +118,7 @@ func (s *search) tryHost(ctx context.Context, e route.Endpoint, brief bool, shar
 	result.host = e.Host
 	result.trace, failure = s.tryCredentials(ctx, e, schedule)
 	s.noteHealth(e, failure, time.Since(began))
+	s.observeMirror(e, failure)
 	if result.limit != nil {
 		if result.limit.stop(); failure != nil {
 			result.limit.release()

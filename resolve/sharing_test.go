@@ -35,7 +35,7 @@ func TestLookupsShareARequest(t *testing.T) {
 			})
 		}
 		pods.Wait()
-		rig.Equal(t, "requests", len(s.Take()), 3)
+		rig.Equal(t, "requests, of which the last is for the pods that began as the third was sent", len(s.Take()), 4)
 		rig.Resolves(t, root.For(s.workload("late", goodLogin)), image, memhttp.Digest)
 		rig.Equal(t, "requests of a later lookup, since tags move", len(s.Take()), 1)
 	})

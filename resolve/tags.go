@@ -13,6 +13,7 @@ import (
 
 	"github.com/ctxchain/ctxchain/keychain"
 	"github.com/ctxchain/ctxchain/resolve/internal/neartag"
+	"github.com/ctxchain/ctxchain/resolve/internal/retry"
 	"github.com/ctxchain/ctxchain/resolve/internal/verdict"
 )
 
@@ -49,7 +50,7 @@ func (l *tagLister) consider(c *client, f *verdict.Failure) {
 
 // near returns the tags that resemble a missing one, of those that can be listed within the limits.
 // See https://github.com/opencontainers/distribution-spec/blob/main/spec.md#listing-tags.
-func (l *tagLister) near(ctx context.Context, missing, userAgent string) []string {
+func (l *tagLister) near(ctx context.Context, r *Resolver, missing, userAgent string) []string {
 	if l.client == nil {
 		return nil
 	}
@@ -57,7 +58,7 @@ func (l *tagLister) near(ctx context.Context, missing, userAgent string) []strin
 	ctx, cancel := context.WithTimeout(ctx, min(tagListTime, time.Until(deadline)/2))
 	defer cancel()
 	l.missing, l.header = missing, http.Header{"User-Agent": {userAgent}}
-	l.client.lower.retry.Schedule, l.client.lower.retry.Listener = nil, nil
+	l.client.Next, l.client.List = r.lowerLayers(l.client.host, retry.Transport{Outage: new(retry.Outage)}), true
 
 	next := l.page(ctx, url.Values{"n": {tagsPerPage}})
 	pages := 1

@@ -32,31 +32,44 @@ import (
 // [keychain.Adapt]. remote.WithUserAgent and remote.WithRetryStatusCodes have none
 // either; use Options.UserAgent.
 //
-// With Options.Hosts, manifests and blobs are read through the mirrors. Everything
-// else goes to the registry: writes, lists, and the checks that go-containerregistry
-// makes before a push. The checks of another client cannot be told from reads, so
-// push with those through a Resolver that has no mirrors.
+// It is right for any client's reads and writes, since only the registry says what
+// exists there. Only a GET by digest, which cannot be stale, goes through the mirrors
+// of Options.Hosts. If the registry is blocked, no write can follow, and a GET by tag
+// does too. A program that only reads should prefer [Resolver.PullTransport].
+//
+// A list of tags, repositories or referrers is asked for with the login, even where
+// anonymous access would get one. It is not asked for anonymously once a login has been
+// refused, or a source that was set up for the registry has failed.
 //
 // It also works inside another RoundTripper. remote then adds its own ping, and
 // retries whose waits ignore ctx, so prefer Options.Wrap for tracing. For the sake
 // of that ping, a request for /v2/ that the registry does not let in gets a 401
 // without a challenge, in place of an error.
-func (r *Resolver) Transport() http.RoundTripper {
+func (r *Resolver) Transport() http.RoundTripper { return r.newTransport(false) }
+
+// PullTransport is [Resolver.Transport] for a program that only reads. It asks the
+// mirrors first for all that a node would: manifests and blobs, by tag or by digest,
+// with GET or HEAD. Lists go to the registry. It refuses writes as Blocked.
+//
+// Never push through it. A client that is told that a mirror has the image writes nothing.
+func (r *Resolver) PullTransport() http.RoundTripper { return r.newTransport(true) }
+
+func (r *Resolver) newTransport(pullOnly bool) http.RoundTripper {
+	roundTrip := func(req *http.Request) (*http.Response, error) { return r.newCall(req, pullOnly).roundTrip(req) }
 	// This is the only way to a *transport.Wrapper, which remote leaves as it is. For
 	// an anonymous user and no challenge, FromToken adds nothing and cannot fail.
-	wrapper, _ := transport.FromToken(name.Registry{}, authn.Anonymous, netfault.RoundTripFunc(r.roundTrip), &transport.Challenge{}, nil)
+	wrapper, _ := transport.FromToken(name.Registry{}, authn.Anonymous, netfault.RoundTripFunc(roundTrip), &transport.Challenge{}, nil)
 	return wrapper
 }
 
-func (r *Resolver) roundTrip(req *http.Request) (*http.Response, error) {
-	c := r.newCall(req)
+func (c *call) roundTrip(req *http.Request) (*http.Response, error) {
 	ctx := req.Context()
 	var limit *timeout
 	if _, ok := ctx.Deadline(); !ok {
 		limit = startTimeout(ctx, c.timeLimit(req))
 		ctx = limit
 	}
-	c.req = r.prepare(ctx, req)
+	c.req = c.prepare(ctx, req)
 	if limit != nil && replay.HasBody(req) && (c.kind == blobResource || c.kind == uploadResource) {
 		limit.suspendForBody(c.req)
 	}
@@ -102,6 +115,7 @@ func (r *Resolver) prepare(ctx context.Context, req *http.Request) *http.Request
 	if own.Response = nil; own.Header == nil {
 		own.Header = http.Header{}
 	}
+	own.URL.User = nil
 	own.Header.Del("Authorization")
 	own.Header.Set("User-Agent", cmp.Or(r.userAgent, own.Header.Get("User-Agent"), defaultUserAgent))
 	return own

@@ -3,6 +3,7 @@ package resolve
 import (
 	"context"
 	"crypto/tls"
+	"io"
 	"net"
 	"net/http"
 	"slices"
@@ -10,18 +11,20 @@ import (
 	"github.com/ctxchain/ctxchain/internal/bounded"
 	"github.com/ctxchain/ctxchain/internal/netfault"
 	"github.com/ctxchain/ctxchain/keychain"
+	"github.com/ctxchain/ctxchain/resolve/internal/auth"
 	"github.com/ctxchain/ctxchain/resolve/internal/route"
 )
 
 // maxClones is how many transports with settings of their own a pool keeps.
 const maxClones = 1024
 
-// A pool holds the connections of all the resolvers of one chain. It has a
+// A pool holds the connections and refresh tokens of all the resolvers of one chain. It has a
 // transport for each set of TLS settings, since a connection must never serve a
 // request that it was not made for. It is safe for concurrent use.
 type pool struct {
 	standard *http.Transport // for resolvers that were given none
 	clones   bounded.Map[transportKey, *http.Transport]
+	logins   *auth.Logins
 }
 
 type transportKey struct {
@@ -31,15 +34,11 @@ type transportKey struct {
 }
 
 func poolOf(chain *keychain.Chain) *pool {
-	kept := chainAccess.Connections(chain)
-	if kept.Load() == nil {
-		p := &pool{standard: netfault.NewTransport()}
+	return linkTo(chain).Shared(func() io.Closer {
+		p := &pool{standard: netfault.NewTransport(), logins: auth.NewLogins()}
 		p.clones.Limit, p.clones.Evicted = maxClones, (*http.Transport).CloseIdleConnections
-		if kept.CompareAndSwap(nil, p) {
-			chain.AfterClose(p.closeIdleConnections)
-		}
-	}
-	return kept.Load().(*pool)
+		return p
+	}).(*pool)
 }
 
 // A transportSet gives one resolver its transports. It is never changed.
@@ -124,9 +123,12 @@ func cloneFor(key transportKey) *http.Transport {
 	return t
 }
 
-func (p *pool) closeIdleConnections() {
+// Close is called when the chain is closed.
+func (p *pool) Close() error {
+	p.logins.Close()
 	p.standard.CloseIdleConnections()
 	for t := range p.clones.Values {
 		t.CloseIdleConnections()
 	}
+	return nil
 }

@@ -50,7 +50,7 @@ func (r *Resolver) With(v View) *Resolver {
 }
 
 // For returns a view that looks up for w. It does no I/O, and shares the
-// resolver's connections and caches.
+// resolver's connections and caches. If w has no Namespace, its lookups are InvalidConfig.
 func (r *Resolver) For(w keychain.Workload) *Resolver {
 	view := *r
 	view.useChain(r.chain.For(w))

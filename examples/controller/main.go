@@ -2,8 +2,8 @@
 // ctxchain.example/pin=true, with each Deployment's own pull secrets.
 //
 // It reports failures as Events, tries again as soon as a Secret or a
-// ServiceAccount changes, and serves /metrics and /status. rbac.yaml has all
-// that it needs. With -hosts-dir it goes through the mirrors that a mounted
+// ServiceAccount changes, and serves /metrics and, on loopback, /status. rbac.yaml
+// has all that it needs. With -hosts-dir it goes through the mirrors that a mounted
 // ConfigMap names, and takes up changes to it without a restart.
 package main
 
@@ -12,6 +12,7 @@ import (
 	"flag"
 	"log/slog"
 	"net/http"
+	"net/netip"
 	"os"
 	"strings"
 
@@ -84,7 +85,7 @@ func run(ctx context.Context, config *rest.Config, s settings) error {
 	defer chain.Close()
 	collector.Watch(chain)
 	metrics.Registry.MustRegister(collector)
-	if err := manager.AddMetricsServerExtraHandler("/status", chain.StatusHandler()); err != nil {
+	if err := manager.AddMetricsServerExtraHandler("/status", loopbackOnly(chain.StatusHandler())); err != nil {
 		return err
 	}
 
@@ -113,4 +114,15 @@ func run(ctx context.Context, config *rest.Config, s settings) error {
 		return err
 	}
 	return manager.Start(ctx)
+}
+
+// loopbackOnly keeps a page from the tenants' pods, which can reach this port too. kubectl port-forward still gets it.
+func loopbackOnly(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if client, err := netip.ParseAddrPort(r.RemoteAddr); err != nil || !client.Addr().IsLoopback() {
+			http.Error(w, "this page is served on loopback only; use kubectl port-forward", http.StatusForbidden)
+			return
+		}
+		next.ServeHTTP(w, r)
+	})
 }

@@ -7,6 +7,7 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"net/http/httptest"
 	"os"
 	"strings"
 	"testing"
@@ -200,4 +201,14 @@ func TestController(t *testing.T) {
 			t.Errorf("generations: %d of a pinned Deployment and %d of an unlabelled one, want 2 and 1", waiting().Generation, unlabelled().Generation)
 		}
 	})
+}
+
+func TestStatusIsKeptFromOtherPods(t *testing.T) {
+	for client, want := range map[string]int{"10.244.0.7:40000": http.StatusForbidden, "127.0.0.1:40000": http.StatusOK, "[::1]:40000": http.StatusOK} {
+		req, page := httptest.NewRequestWithContext(t.Context(), http.MethodGet, "/status", nil), httptest.NewRecorder()
+		req.RemoteAddr = client
+		if loopbackOnly(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {})).ServeHTTP(page, req); page.Code != want {
+			t.Errorf("%s gets %d, want %d", client, page.Code, want)
+		}
+	}
 }

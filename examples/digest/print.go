@@ -23,11 +23,7 @@ func printJSON(out io.Writer, result resolve.Result) {
 		Reference string          `json:"image,omitempty"`
 		Error     *keychain.Error `json:"error,omitempty"`
 	}{Image: result.Image}
-	if errors.As(result.Err, &line.Error) {
-		if line.Error.Reason == keychain.InvalidReference {
-			line.Input = line.Error.Target // without any password that was typed into it
-		}
-	} else {
+	if !errors.As(result.Err, &line.Error) {
 		line.Reference = result.Image.String()
 	}
 	_ = json.NewEncoder(out).Encode(line) // it fails only if stdout is gone

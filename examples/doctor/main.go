@@ -94,7 +94,11 @@ func examine(ctx context.Context, args []string, stdout, stderr io.Writer) (pass
 	}
 	chain := keychain.New(settings.Chain, sources...)
 	defer chain.Close() // ends any helper that still runs
-	diagnoses := s.diagnose(ctx, resolve.New(chain, settings.Resolver).For(s.workload))
+	resolver := resolve.New(chain, settings.Resolver)
+	if !s.workload.IsZero() {
+		resolver = resolver.For(s.workload)
+	}
+	diagnoses := s.diagnose(ctx, resolver)
 	if slices.ContainsFunc(diagnoses, diagnosis.isSchema1) {
 		s.notes = append(s.notes, "An image has a manifest of Docker's schema 1, which containerd 2.1 and later refuse. For such a node, build and push it again.")
 	}

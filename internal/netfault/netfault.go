@@ -41,6 +41,25 @@ const (
 // IsTLS reports whether k is a failure of TLS.
 func (k Kind) IsTLS() bool { return k >= Untrusted }
 
+// String describes k in fixed words. Unlike a Fault's Text, they cannot name an address, a proxy or a certificate.
+func (k Kind) String() string {
+	return [...]string{
+		Other:             "the request failed",
+		DNS:               "its name does not resolve",
+		Unreachable:       "it cannot be reached",
+		Broken:            "the connection was lost",
+		Timeout:           "no answer in time",
+		ProxyDenied:       "a proxy refused the connection",
+		Untrusted:         "its certificate is not trusted",
+		WrongName:         "its certificate is for another name",
+		Expired:           "its certificate has expired or is not yet valid",
+		ClientCertificate: "it wants a client certificate that it trusts",
+		OldVersion:        "it offers no TLS version that this client accepts",
+		Handshake:         "the TLS handshake failed",
+		PlainHTTP:         "it speaks plain HTTP",
+	}[k]
+}
+
 // A Fault is a request that got no response.
 type Fault struct {
 	Kind Kind

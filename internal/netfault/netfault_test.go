@@ -8,6 +8,7 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"net/http/httptest"
 	"net/http/httptrace"
 	"net/url"
 	"syscall"
@@ -88,4 +89,14 @@ func TestRetryAfter(t *testing.T) {
 			}
 		}
 	})
+}
+
+func TestDialCheckPreventsTheConnection(t *testing.T) {
+	server := httptest.NewServer(http.NotFoundHandler())
+	defer server.Close()
+	forbidden := errors.New("forbidden")
+	req, _ := http.NewRequestWithContext(netfault.WithDialCheck(t.Context(), func(string) error { return forbidden }), http.MethodGet, server.URL, nil)
+	if _, err := netfault.NewTransport().RoundTrip(req); !errors.Is(err, forbidden) { //nolint:bodyclose // there is none
+		t.Errorf("error = %v", err)
+	}
 }

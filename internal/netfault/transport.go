@@ -1,8 +1,10 @@
 package netfault
 
 import (
+	"context"
 	"net"
 	"net/http"
+	"syscall"
 	"time"
 )
 
@@ -11,7 +13,7 @@ import (
 func NewTransport() *http.Transport {
 	return &http.Transport{
 		Proxy:               http.ProxyFromEnvironment,
-		DialContext:         (&net.Dialer{Timeout: 30 * time.Second}).DialContext,
+		DialContext:         (&net.Dialer{Timeout: 30 * time.Second, ControlContext: checkDial}).DialContext,
 		ForceAttemptHTTP2:   true,
 		HTTP2:               &http.HTTP2Config{SendPingTimeout: 15 * time.Second}, // a dead connection must not be reused for ever
 		MaxIdleConns:        100,
@@ -19,6 +21,21 @@ func NewTransport() *http.Transport {
 		IdleConnTimeout:     90 * time.Second,
 		TLSHandshakeTimeout: 10 * time.Second,
 	}
+}
+
+type dialCheckKey struct{}
+
+// WithDialCheck returns a context for whose requests a transport from NewTransport
+// connects only to the addresses for which check returns nil.
+func WithDialCheck(ctx context.Context, check func(address string) error) context.Context {
+	return context.WithValue(ctx, dialCheckKey{}, check)
+}
+
+func checkDial(ctx context.Context, _, address string, _ syscall.RawConn) error {
+	if check, ok := ctx.Value(dialCheckKey{}).(func(string) error); ok {
+		return check(address)
+	}
+	return nil
 }
 
 // RoundTripFunc makes a function an http.RoundTripper.

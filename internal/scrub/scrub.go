@@ -37,12 +37,22 @@ var rules = sync.OnceValue(func() []rule {
 
 // Text cleans s, and hides each of the secrets in it, however it is quoted,
 // escaped or cut short.
-func Text(s string, secrets ...string) string {
-	s = hide(visible(Clip(s, maxInput)), secrets)
-	for _, r := range rules() {
-		s = r.pattern.ReplaceAllString(s, r.with)
+func Text(s string, secrets ...string) string { return Texts([]string{s}, secrets...)[0] }
+
+// Texts is Text for several texts. It takes time in proportion to the sum of their
+// lengths and those of the secrets, since a tenant can choose both.
+func Texts(texts []string, secrets ...string) []string {
+	cleaned := make([]string, len(texts))
+	for i, s := range texts {
+		cleaned[i] = visible(Clip(s, maxInput))
 	}
-	return Clip(Line(s), maxOutput)
+	for i, s := range hide(cleaned, secrets) {
+		for _, r := range rules() {
+			s = r.pattern.ReplaceAllString(s, r.with)
+		}
+		cleaned[i] = Clip(Line(s), maxOutput)
+	}
+	return cleaned
 }
 
 // Line folds white space and control characters into single spaces, and drops invisible characters.
@@ -73,7 +83,7 @@ func Clip(s string, limit int) string {
 }
 
 // Name cleans a registry key or image name that somebody typed, in which
-// "user:password@" may stand before the host.
+// "user:password@" may stand before the host, and a token in a URL's query.
 func Name(s string) string {
 	if at := strings.LastIndexByte(s, '@'); at >= 0 {
 		before, after := s[:at], s[at+1:]
@@ -83,6 +93,9 @@ func Name(s string) string {
 		if at >= 0 {
 			s = redacted + s[at:]
 		}
+	}
+	if before, query, _ := strings.Cut(s, "?"); strings.Contains(query, "=") {
+		s = before + "?" + redacted
 	}
 	return Line(Clip(s, maxOutput))
 }

@@ -101,3 +101,18 @@ func TestOrdinaryWordsStay(t *testing.T) {
 		t.Errorf("a whole secret that is an ordinary word: %q", got)
 	}
 }
+
+// A server can choose its text, and a tenant its password. The time for each byte must not grow with either.
+func BenchmarkText(b *testing.B) {
+	for name, unit := range map[string]string{"letters": "a", "words": "aaaa ", "escapes": "%41", "URLs": "http://a?b ", "addresses": "a:1->", "times": "at 1700000000 "} {
+		for _, size := range []int{4 << 10, 64 << 10} {
+			b.Run(fmt.Sprint(name, "/", size), func(b *testing.B) {
+				text, secret := strings.Repeat(unit, size/len(unit)), strings.Repeat("aaab", size/4)
+				b.SetBytes(int64(size))
+				for b.Loop() {
+					scrub.Text(text, secret)
+				}
+			})
+		}
+	}
+}

@@ -4,6 +4,7 @@ import (
 	"encoding/base64"
 	"encoding/json"
 	"html"
+	"iter"
 	"regexp"
 	"slices"
 	"strconv"
@@ -29,33 +30,95 @@ const ordinaryWords = "passwords secrets tokens credentials username login acces
 // Reveals reports whether Text would hide a part of s for one of the secrets.
 func Reveals(s string, secrets ...string) bool {
 	s = visible(Clip(s, maxInput))
-	return hide(s, secrets) != s
+	return hide([]string{s}, secrets)[0] != s
 }
 
-// hide replaces every recognisable part of the secrets in s. It compares both
+// hide replaces every recognisable part of the secrets in the texts. It compares both
 // with their escapes undone, so that it need not know how a server writes them.
-func hide(s string, secrets []string) string {
-	if s == "" || len(secrets) == 0 {
-		return s
+func hide(texts, secrets []string) []string {
+	if len(secrets) == 0 {
+		return texts
 	}
-	text := unescape(s)
-	m := newMarker(text)
+	parts := secretParts{fragments: map[string]bool{}, words: map[string]bool{}}
+	markers := make([]*marker, len(texts))
+	for i, text := range texts {
+		markers[i] = newMarker(unescape(text))
+		for _, fragment := range fragments(markers[i].text) {
+			parts.fragments[fragment] = false
+		}
+	}
 	for _, secret := range secrets {
-		if trimmed := strings.TrimSpace(visible(secret)); trimmed != "" {
-			m.mark(fold(unescape(trimmed)))
-		}
+		parts.add(fold(unescape(strings.TrimSpace(visible(secret)))))
 		if len(secret) >= minFragment {
-			m.mark(fold(base64.RawStdEncoding.EncodeToString([]byte(secret))))
+			parts.add(fold(base64.RawStdEncoding.EncodeToString([]byte(secret))))
 		}
 	}
-	if !slices.Contains(m.secret, true) {
-		return s
+
+	hidden := slices.Clone(texts)
+	for i, m := range markers {
+		m.markWords(parts)
+		m.markFragments(parts)
+		if slices.Contains(m.secret, true) {
+			hidden[i] = m.String()
+		}
 	}
+	return hidden
+}
+
+// fragments yields each run of minFragment bytes in s, with its start.
+func fragments(s string) iter.Seq2[int, string] {
+	return func(yield func(int, string) bool) {
+		for i := 0; i+minFragment <= len(s) && yield(i, s[i:i+minFragment]); i++ {
+			continue
+		}
+	}
+}
+
+// secretParts are the parts of some secrets that a text may show. All are folded.
+type secretParts struct {
+	fragments map[string]bool // those of the texts; true for each that a secret has too
+	words     map[string]bool // shorter than a fragment, and hidden only as whole words
+	ordinary  []string        // the secrets that are themselves ordinary words
+}
+
+func (p *secretParts) add(secret string) {
+	if len(secret) < minFragment {
+		p.words[secret] = true // hiding each "a" in a sentence would spell the secret out
+	} else if isOrdinary(secret) && !slices.Contains(p.ordinary, secret) {
+		p.ordinary = append(p.ordinary, secret)
+	}
+	for n := minEdge; n < min(minFragment, len(secret)); n++ {
+		for _, edge := range []string{secret[:n], secret[len(secret)-n:]} {
+			if !isOrdinary(edge) {
+				p.words[edge] = true
+			}
+		}
+	}
+	for _, fragment := range fragments(secret) {
+		if found, inText := p.fragments[fragment]; inText && !found {
+			p.fragments[fragment] = true
+		}
+	}
+}
+
+// A marker finds the bytes of one text that belong to secrets.
+type marker struct {
+	original string
+	text     string // folded
+	secret   []bool // for each byte
+}
+
+func newMarker(text string) *marker {
+	return &marker{original: text, text: fold(text), secret: make([]bool, len(text))}
+}
+
+// String returns the text with one placeholder for each run of marked bytes.
+func (m *marker) String() string {
 	var out strings.Builder
 	for i, secret := range m.secret {
 		switch {
 		case !secret:
-			out.WriteByte(text[i])
+			out.WriteByte(m.original[i])
 		case i == 0 || !m.secret[i-1]:
 			out.WriteString(redacted)
 		}
@@ -63,72 +126,37 @@ func hide(s string, secrets []string) string {
 	return out.String()
 }
 
-// A marker finds the bytes of one text that belong to secrets.
-type marker struct {
-	text      string           // folded
-	fragments map[string][]int // where each run of minFragment bytes begins
-	secret    []bool           // for each byte
-}
-
-func newMarker(text string) *marker {
-	m := &marker{text: fold(text), fragments: map[string][]int{}, secret: make([]bool, len(text))}
-	for i := 0; i+minFragment <= len(text); i++ {
-		fragment := m.text[i : i+minFragment]
-		m.fragments[fragment] = append(m.fragments[fragment], i)
-	}
-	return m
-}
-
-// mark takes time in proportion to the lengths of the text and the secret, since a tenant can choose both.
-func (m *marker) mark(secret string) {
-	if len(secret) < minFragment {
-		// Only as a whole word: hiding each "a" in a sentence would spell the secret out.
-		m.markWord(secret)
-	}
-	for n := minEdge; n < min(minFragment, len(secret)); n++ {
-		for _, edge := range []string{secret[:n], secret[len(secret)-n:]} {
-			if !isOrdinary(edge) {
-				m.markWord(edge)
-			}
+// markFragments marks each run of bytes that is made of fragments of secrets.
+func (m *marker) markFragments(parts secretParts) {
+	start, end := 0, 0
+	endRun := func() {
+		run := m.text[start:end]
+		holds := func(secret string) bool { return strings.Contains(run, secret) }
+		if run != "" && (!isOrdinary(run) || slices.ContainsFunc(parts.ordinary, holds)) {
+			m.markRun(start, end)
 		}
 	}
-
-	shared, seen := make([]bool, len(m.text)+1), map[string]bool{}
-	for i := 0; i+minFragment <= len(secret); i++ {
-		fragment := secret[i : i+minFragment]
-		if starts := m.fragments[fragment]; len(starts) > 0 && !seen[fragment] {
-			seen[fragment] = true
-			for _, start := range starts {
-				for j := range minFragment {
-					shared[start+j] = true
-				}
-			}
-		}
-	}
-	for start := 0; start < len(m.text); start++ {
-		if !shared[start] {
+	for i, fragment := range fragments(m.text) {
+		if !parts.fragments[fragment] {
 			continue
 		}
-		end := start + slices.Index(shared[start:], false)
-		if run := m.text[start:end]; strings.Contains(run, secret) || !isOrdinary(run) {
-			m.markRun(start, end)
+		if i > end {
+			endRun()
+			start = i
 		}
-		start = end
+		end = i + minFragment
 	}
+	endRun()
 }
 
-// markWord marks each place where word stands with no letter or digit beside it.
-func (m *marker) markWord(word string) {
-	for from := 0; word != ""; {
-		i := strings.Index(m.text[from:], word)
-		if i < 0 {
-			return
+// markWords marks each place where one of the words stands with no letter or digit beside it.
+func (m *marker) markWords(parts secretParts) {
+	for start := range len(m.text) {
+		for end := start + 1; end < start+minFragment && end <= len(m.text); end++ {
+			if !m.inWord(start-1) && !m.inWord(end) && parts.words[m.text[start:end]] {
+				m.markRun(start, end)
+			}
 		}
-		start, end := from+i, from+i+len(word)
-		if !m.inWord(start-1) && !m.inWord(end) {
-			m.markRun(start, end)
-		}
-		from = start + 1
 	}
 }
 

@@ -8,6 +8,7 @@ import (
 	"net"
 	"net/http"
 	"net/http/httptrace"
+	"net/netip"
 	"path"
 	"slices"
 	"strings"
@@ -178,6 +179,7 @@ func (n *Network) dial(ctx context.Context, network, address string) (net.Conn, 
 	}
 	switch route, ok := n.findRoute(address, ""); {
 	case isOwnListener:
+		return new(net.Dialer).DialContext(ctx, "tcp", address)
 	case !ok:
 		return nil, &net.OpError{Op: "dial", Net: network, Err: syscall.ECONNREFUSED}
 	case route.plain:
@@ -187,8 +189,27 @@ func (n *Network) dial(ctx context.Context, network, address string) (net.Conn, 
 	default:
 		address = n.tlsAddr
 	}
-	return new(net.Dialer).DialContext(ctx, "tcp", address)
+	conn, err := new(net.Dialer).DialContext(ctx, "tcp", address)
+	if err != nil || host == "localhost" {
+		return conn, err
+	}
+	remote, err := netip.ParseAddr(host)
+	if err != nil {
+		remote = publicAddress
+	}
+	return routedConn{conn, net.TCPAddrFromAddrPort(netip.AddrPortFrom(remote, 0))}, nil
 }
+
+// publicAddress is where every name seems to be. It is reserved for examples: https://www.rfc-editor.org/rfc/rfc5737.
+var publicAddress = netip.MustParseAddr("203.0.113.1")
+
+// A routedConn is a connection on loopback that shows the address which its host stands for, since the guards judge that.
+type routedConn struct {
+	net.Conn
+	remote net.Addr
+}
+
+func (c routedConn) RemoteAddr() net.Addr { return c.remote }
 
 // listen serves handler on a new loopback port, with TLS if config is not nil, and
 // returns its address.

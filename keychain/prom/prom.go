@@ -9,6 +9,7 @@
 //	ctxchain_digest_failures_total{provider, reason}          those that failed; provider is empty unless one did
 //	ctxchain_registry_request_duration_seconds{code, mirror}  histogram of a resolver's requests
 //	ctxchain_registry_request_failures_total{reason, mirror}  those that got no response
+//	ctxchain_mirror_failing{host}                             1 while a mirror has failed its last three lookups
 //
 // An outcome is "resolved", "failed" or, for an image that is pinned or skipped,
 // "local". A code is 401, 403, 404, 429, a class such as "5xx", or "none".
@@ -17,10 +18,13 @@
 package prom
 
 import (
+	"maps"
 	"net/http"
 	"strconv"
 	"strings"
+	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 
@@ -28,14 +32,31 @@ import (
 )
 
 // A Collector is a prometheus.Collector for one chain. It is safe for concurrent
-// use and has no lock of its own: the metric vectors do their own locking.
+// use.
 type Collector struct {
 	lookups, hits, failures, digestFailures, requestFailures *prometheus.CounterVec
 	duration, digests, requests                              *prometheus.HistogramVec
 
 	degraded *prometheus.Desc
 	chain    atomic.Pointer[keychain.Chain] // nil until Watch is called
+
+	mirrorFailing *prometheus.Desc
+	mu            sync.Mutex        // guards mirrors
+	mirrors       map[string]mirror // by host
 }
+
+// A mirror is how one has fared lately.
+type mirror struct {
+	failures  int // in a row
+	lastAsked time.Time
+}
+
+const (
+	// failuresInARow is more than a mirror that works has for one image that it may not serve.
+	failuresInARow = 3
+	// mirrorLife is how long a mirror that nobody asks is reported, as for a row of the Status.
+	mirrorLife = 24 * time.Hour
+)
 
 // New returns a Collector. Set keychain.Options.Observe to its Observe method,
 // create the chain, and then pass the chain to Watch.
@@ -59,6 +80,9 @@ func New() *Collector {
 		requestFailures: counter("ctxchain_registry_request_failures_total", "Requests to a registry that got no response.", "reason", "mirror"),
 
 		degraded: prometheus.NewDesc("ctxchain_degraded", "Whether any scope of a credential provider is degraded.", []string{"provider"}, nil),
+
+		mirrorFailing: prometheus.NewDesc("ctxchain_mirror_failing", "Whether a mirror has failed its last three lookups.", []string{"host"}, nil),
+		mirrors:       map[string]mirror{},
 	}
 }
 
@@ -91,6 +115,32 @@ func (c *Collector) Observe(e keychain.Event) {
 		if e.Reason != "" {
 			c.requestFailures.WithLabelValues(labelValue(string(e.Reason)), mirror).Inc()
 		}
+	case keychain.EventMirror:
+		c.observeMirror(e)
+	}
+}
+
+func (c *Collector) observeMirror(e keychain.Event) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	m := mirror{lastAsked: time.Now()}
+	if aboutImage := e.Reason == keychain.NotFound || e.Reason == keychain.InvalidImage; e.Reason != "" && !aboutImage {
+		m.failures = c.mirrors[e.Host].failures + 1
+	}
+	c.mirrors[e.Host] = m
+}
+
+func (c *Collector) collectMirrors(out chan<- prometheus.Metric) {
+	c.mu.Lock()
+	maps.DeleteFunc(c.mirrors, func(_ string, m mirror) bool { return time.Since(m.lastAsked) > mirrorLife })
+	mirrors := maps.Clone(c.mirrors)
+	c.mu.Unlock()
+	for host, m := range mirrors {
+		failing := 0.0
+		if m.failures >= failuresInARow {
+			failing = 1
+		}
+		out <- prometheus.MustNewConstMetric(c.mirrorFailing, prometheus.GaugeValue, failing, labelValue(host))
 	}
 }
 
@@ -122,6 +172,7 @@ func (c *Collector) Describe(out chan<- *prometheus.Desc) {
 		vector.Describe(out)
 	}
 	out <- c.degraded
+	out <- c.mirrorFailing
 }
 
 // Collect implements prometheus.Collector.
@@ -129,6 +180,7 @@ func (c *Collector) Collect(out chan<- prometheus.Metric) {
 	for _, vector := range c.vectors() {
 		vector.Collect(out)
 	}
+	c.collectMirrors(out)
 	chain := c.chain.Load()
 	if chain == nil {
 		return

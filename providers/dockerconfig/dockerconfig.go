@@ -83,10 +83,7 @@ func (p *provider) Fetch(ctx context.Context, req keychain.Request) (keychain.Re
 		return keychain.Result{}, err
 	}
 
-	l := lookup{repo: regname.Of(req.Target), placeHelper: p.deferHelper}
-	if !req.MayDefer(p) {
-		l.placeHelper = func(l *lookup, h authfile.Helper) { p.runHelper(ctx, req, l, h) }
-	}
+	l := lookup{repo: regname.Of(req.Target), terminal: p.terminal}
 	for _, src := range files.Value.sources {
 		l.add(src)
 	}
@@ -101,36 +98,27 @@ func (p *provider) Fetch(ctx context.Context, req keychain.Request) (keychain.Re
 	return l.Result, nil
 }
 
-// deferHelper leaves it to the chain to run a helper when its turn comes.
-func (p *provider) deferHelper(l *lookup, h authfile.Helper) {
-	l.Deferred = append(l.Deferred, keychain.Deferred{Provider: helper{h, p.terminal}})
-}
-
-// runHelper is for a caller that wants all the credentials at once. It spares the helper if there is one already.
-func (p *provider) runHelper(ctx context.Context, req keychain.Request, l *lookup, h authfile.Helper) {
-	if len(l.Credentials) == 0 {
-		got, failure := helper{h, p.terminal}.login(ctx, req)
-		l.Credentials, l.near = got.Credentials, append(l.near, got.Notes...)
-		l.fail(failure)
-	}
-}
-
 // A lookup gathers what the sources have for one repository.
 type lookup struct {
 	keychain.Result
-	repo        string
-	placeHelper func(*lookup, authfile.Helper)
-	near        []string // notes for when nothing matches
+	repo     string
+	terminal *child.Terminal
+	near     []string // notes for when nothing matches
+}
+
+// addHelper leaves it to the chain to run a helper when its turn comes.
+func (l *lookup) addHelper(h authfile.Helper) {
+	l.Deferred = append(l.Deferred, keychain.Deferred{Provider: helper{h, l.terminal}, Fallback: !h.Named})
 }
 
 func (l *lookup) add(src *source) {
 	l.Notes = append(l.Notes, src.notes...)
 	l.fail(src.failure)
 	for _, name := range src.helpers {
-		l.placeHelper(l, authfile.DefaultHelper(name, l.repo))
+		l.addHelper(authfile.DefaultHelper(name, l.repo))
 	}
 	if h, ok := src.file.Helper(l.repo); ok {
-		l.placeHelper(l, h)
+		l.addHelper(h)
 	}
 	for _, e := range src.file.Docker(l.repo) {
 		l.addEntry(src, e)

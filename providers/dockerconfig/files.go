@@ -47,7 +47,6 @@ type source struct {
 type place struct {
 	path   string
 	named  bool // by the user, so that its absence is worth a note
-	guess  bool // another program's, and often another user's: being unreadable is no failure
 	podman bool
 }
 
@@ -77,9 +76,9 @@ func read(paths []string, old *snapshot) *snapshot {
 			src = parse(p.path, data, old)
 		case missing && !p.named:
 			continue
-		case missing, p.guess,
-			errors.Is(err, textfile.ErrDirectory),        // what mounting a file that does not exist leaves behind
-			!p.named && errors.Is(err, fs.ErrPermission): // HOME may be another user's
+		case missing,
+			errors.Is(err, textfile.ErrDirectory), // what mounting a file that does not exist leaves behind
+			!p.named && isOutOfSight(p.path):
 			src.notes = []string{p.path + ": " + err.Error()}
 		default:
 			src.failure = broken(p.path, err)
@@ -88,6 +87,12 @@ func read(paths []string, old *snapshot) *snapshot {
 	}
 	snap.sources = slices.Concat(snap.sources, beforePodman, afterPodman)
 	return snap
+}
+
+// isOutOfSight reports whether we may not even see if there is a file at path, as in another user's home directory.
+func isOutOfSight(path string) bool {
+	_, err := os.Stat(path)
+	return errors.Is(err, fs.ErrPermission)
 }
 
 // parse tells change by content, since a rewrite may keep a file's size and time.
@@ -142,12 +147,12 @@ func usualPlaces() []place {
 	add(place{named: dockerDir != ""}, cmp.Or(dockerDir, inHome(".docker")), "config.json")
 	add(place{named: true, podman: true}, os.Getenv("REGISTRY_AUTH_FILE"))
 	if dir := os.Getenv("XDG_RUNTIME_DIR"); dir != "" || runtime.GOOS != "linux" {
-		add(place{guess: true, podman: true}, dir, "containers", "auth.json")
+		add(place{podman: true}, dir, "containers", "auth.json")
 	} else {
-		add(place{guess: true, podman: true}, "/run/containers", strconv.Itoa(os.Getuid()), "auth.json")
+		add(place{podman: true}, "/run/containers", strconv.Itoa(os.Getuid()), "auth.json")
 	}
-	add(place{guess: true, podman: true}, podmanConfigDir(), "auth.json")
-	add(place{guess: true}, inHome(legacyName))
+	add(place{podman: true}, podmanConfigDir(), "auth.json")
+	add(place{}, inHome(legacyName))
 	return places
 }
 

@@ -38,16 +38,8 @@ func (h helper) Match(keychain.Request) (keychain.Scope, bool) {
 	return keychain.Scope{Key: strings.Join(h.spec.Servers, " "), Shared: true, Health: h.Name(), Concurrency: program.Concurrency}, true
 }
 
+// Fetch asks for one spelling of the host after another, until the helper has a login.
 func (h helper) Fetch(ctx context.Context, req keychain.Request) (keychain.Result, error) {
-	result, failure := h.login(ctx, req)
-	if failure != nil {
-		return keychain.Result{}, failure
-	}
-	return result, nil
-}
-
-// login asks for one spelling of the host after another, until the helper has a login.
-func (h helper) login(ctx context.Context, req keychain.Request) (keychain.Result, *keychain.Error) {
 	for i, server := range h.spec.Servers {
 		config, err := h.get(ctx, server)
 		if credential := (keychain.Credential{Config: config, Source: h.Name()}); !credential.Anonymous() {

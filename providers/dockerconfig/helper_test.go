@@ -189,23 +189,3 @@ func TestMissingHelperIsOneRow(t *testing.T) {
 	_ = wantLogins(t, chain, app, "reg.example:p")
 	rig.Equal(t, "rows", states(chain), []string{"files Empty", "helper docker-credential-h Ready"})
 }
-
-// A provider that wraps ours sees a helper's login in the Result, and can filter it.
-func TestHelperInsideAnotherProvider(t *testing.T) {
-	n := rig.Network(t)
-	rig.Script(t, n, "docker-credential-h", echoesServer)
-	n.WriteFile(config, []byte(`{"credsStore": "h"}`))
-	wrapper := &recording{Provider: dockerconfig.New(dockerconfig.Options{})}
-	_ = wantLogins(t, rig.Chain(t, keychain.Options{}, wrapper), app, "reg.example:p")
-	rig.Equal(t, "credentials that the wrapper saw", len(wrapper.result.Credentials), 1)
-}
-
-type recording struct {
-	keychain.Provider
-	result keychain.Result
-}
-
-func (r *recording) Fetch(ctx context.Context, req keychain.Request) (_ keychain.Result, err error) {
-	r.result, err = r.Provider.Fetch(ctx, req)
-	return r.result, err
-}

@@ -8,12 +8,12 @@
 //
 // A keychain asks, in this order: its pull secrets, the Docker config, Google, ECR
 // and ACR. Unlike the original it keeps deadlines, recovers from failures, and
-// returns the cause where there is no token for a private ECR registry. The build
-// tags of package providers apply.
+// returns the cause where it has no credential and a source that was set up for the
+// registry has failed. The build tags of package providers apply.
 //
 // When one of the shared chain's sources begins or ceases to fail, that goes to
 // go-containerregistry's logs.Warn. [Configure] replaces the shared chain, or makes
-// keychains hide their failures as the original's do.
+// keychains hide their sources' failures.
 package k8schain
 
 import (

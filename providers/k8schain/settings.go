@@ -20,8 +20,9 @@ type Settings struct {
 	// Chain takes the place of the shared one: for metrics, logs or fakes. A
 	// keychain's pull secrets come before its providers. Closing it is up to the caller.
 	Chain *keychain.Chain
-	// Lenient makes every failure of a keychain end in authn.Anonymous, as in the
-	// original, so that an authn.NewMultiKeychain goes on to its next keychain.
+	// Lenient makes every failure of a source end in authn.Anonymous, so that an
+	// authn.NewMultiKeychain goes on to its next keychain. A refusal by
+	// keychain.Options.Allow is still an error.
 	Lenient bool
 }
 
@@ -100,7 +101,7 @@ func warnOfChange(change keychain.Change) {
 	}
 }
 
-// A lenient is a keychain that never fails.
+// A lenient is a keychain that hides the failures of its sources.
 type lenient struct {
 	chain *keychain.Chain
 	from  *configuration
@@ -113,11 +114,11 @@ func (l lenient) Resolve(target authn.Resource) (authn.Authenticator, error) {
 func (l lenient) ResolveContext(ctx context.Context, target authn.Resource) (authn.Authenticator, error) {
 	auth, err := l.chain.ResolveContext(ctx, target)
 	failure, failed := errs.AsType[*keychain.Error](err)
-	if !failed {
-		return auth, nil
+	if !failed || (failure.Reason == keychain.Blocked && failure.Provider == "") {
+		return auth, err
 	}
-	// These degrade nothing, so the chain has not reported them.
-	if failure.TargetCaused || failure.Reason == keychain.PartitionMismatch || failure.Reason == keychain.Blocked {
+	// These degrade nothing of the shared chain's, so it has not reported them.
+	if failure.TargetCaused || failure.Reason == keychain.PartitionMismatch || failure.Provider == "pullsecrets" {
 		cause := failure.Provider + failure.Message
 		l.from.warned.Ensure(cause, bounded.Charge{Bytes: len(cause)}, func() bool {
 			logs.Warn.Printf("registry credentials: %v", failure)

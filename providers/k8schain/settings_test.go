@@ -115,6 +115,29 @@ func TestLenientWarnsOfWhatDegradesNothing(t *testing.T) {
 	})
 }
 
+func TestBrokenSecretIsNotSwallowed(t *testing.T) {
+	broken := *pullSecret("a", "own")
+	broken.Data = map[string][]byte{corev1.DockerConfigJsonKey: []byte(`{"auths": `)}
+	resolve := func(t *testing.T, lenient bool, opts keychain.Options) (authn.Authenticator, error) {
+		defer k8schain.Configure(k8schain.Settings{Chain: rig.Chain(t, opts), Lenient: lenient})()
+		kc, _ := k8schain.NewFromPullSecrets(t.Context(), []corev1.Secret{broken})
+		return kc.Resolve(rig.Repo("reg.example/app"))
+	}
+	synctest.Test(t, func(t *testing.T) {
+		logged := warnings(t)
+		_, err := resolve(t, false, keychain.Options{})
+		rig.Error(t, err, keychain.InvalidConfig, "cut off")
+
+		auth, err := resolve(t, true, keychain.Options{})
+		rig.NoError(t, err)
+		rig.Equal(t, "anonymous, with Lenient", auth == authn.Anonymous, true)
+		rig.Contains(t, logged()[0], "cut off")
+
+		_, err = resolve(t, true, keychain.Options{Allow: func(keychain.Workload, string) bool { return false }})
+		rig.Error(t, err, keychain.Blocked)
+	})
+}
+
 func TestDefaultChainWarns(t *testing.T) {
 	n := rig.Network(t)
 	config := n.WriteFile(".docker/config.json", []byte("{"))
@@ -128,7 +151,7 @@ func TestDefaultChainWarns(t *testing.T) {
 
 	kc, _ := k8schain.NewNoClient(t.Context())
 	_, err = userOf(t.Context(), kc, "reg.example/app")
-	rig.NoError(t, err)
+	rig.Error(t, err, keychain.InvalidConfig, config)
 	rig.Until(t, "the broken file is logged", func() bool {
 		text, _ := os.ReadFile(log.Name())
 		return strings.Contains(string(text), "InvalidConfig: dockerconfig: "+config)

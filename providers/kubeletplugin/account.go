@@ -4,6 +4,7 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/ctxchain/ctxchain/keychain"
 	"github.com/ctxchain/ctxchain/providers/cluster"
@@ -23,10 +24,13 @@ func (p *plugin) callerFor(w keychain.Workload, account cluster.ServiceAccount) 
 	name := kube.AccountName(account.Namespace, account.Name)
 	annotations := map[string]string{}
 	for _, key := range slices.Concat(p.token.RequiredServiceAccountAnnotationKeys, p.token.OptionalServiceAccountAnnotationKeys) {
-		if value, ok := account.Annotations[key]; ok {
-			annotations[key] = value
-		} else if slices.Contains(p.token.RequiredServiceAccountAnnotationKeys, key) {
+		value, ok := account.Annotations[key]
+		// An empty value names no identity, so the plugin would fall back on the process's.
+		if strings.TrimSpace(value) == "" && slices.Contains(p.token.RequiredServiceAccountAnnotationKeys, key) {
 			return caller{}, []string{name + " has no annotation " + key}
+		}
+		if ok {
+			annotations[key] = value
 		}
 	}
 	sum := sha256.Sum256(fmt.Appendf(nil, "%q %q %q", w.Key(), account.UID, annotations)) // fmt sorts a map

@@ -6,9 +6,9 @@
 //
 // A plugin gives the node's identity, which is Shared. One with tokenAttributes
 // is given a token of the workload's ServiceAccount, and its answers are that
-// workload's alone; if it fails, no later provider stands in. It still runs with
-// this process's environment, so to keep a plugin from falling back on that
-// identity, give it requiredServiceAccountAnnotationKeys.
+// workload's alone; if it fails, the process's identities do not stand in. It runs
+// with this process's environment, on which it may fall back. So unless it has
+// requiredServiceAccountAnnotationKeys, it counts as the process's identity too.
 //
 // A plugin's output never reaches an error.
 package kubeletplugin
@@ -80,7 +80,10 @@ func (p *plugin) Match(req keychain.Request) (keychain.Scope, bool) {
 		return keychain.Scope{}, false
 	}
 	if p.takesToken(req.Workload) {
-		return keychain.Scope{Key: repo, Need: keychain.Required, Health: "plugin for the workload", Concurrency: program.Concurrency}, true
+		return keychain.Scope{
+			Key: repo, Need: keychain.Required, Health: "plugin for the workload", Concurrency: program.Concurrency,
+			MayBeProcess: len(p.token.RequiredServiceAccountAnnotationKeys) == 0,
+		}, true
 	}
 	return keychain.Scope{Key: repo, Shared: true, Health: "plugin", Concurrency: program.Concurrency}, p.token == nil || !*p.token.RequireServiceAccount
 }

@@ -60,7 +60,7 @@ func TestForbidden(t *testing.T) {
 		c.SetServiceAccount(cluster.ServiceAccount{Namespace: "a", Name: "default", PullSecrets: []string{"s"}})
 		c.SetPullSecret("a", "s", "r.test", "u", "p")
 		c.SetFault(keychaintest.Fault{Status: 403, Path: path})
-		chain := rig.Chain(t, keychain.Options{FailFast: true}, pullsecrets.New(pullsecrets.Options{Cluster: c}))
+		chain := rig.Chain(t, keychain.Options{}, pullsecrets.New(pullsecrets.Options{Cluster: c}))
 		view := chain.For(using())
 		err := wantUsers(t, view)
 		rig.Error(t, err, keychain.InvalidConfig, rule)

@@ -29,7 +29,6 @@ import (
 	"github.com/ctxchain/ctxchain/internal/scrub"
 	"github.com/ctxchain/ctxchain/keychain"
 	"github.com/ctxchain/ctxchain/providers/cluster"
-	"github.com/ctxchain/ctxchain/providers/internal/kube"
 )
 
 const (
@@ -78,9 +77,7 @@ func NewOperator(opts Options, namespace string, names ...string) keychain.Provi
 
 func newProvider(opts Options, operator *keychain.Workload) *provider {
 	p := &provider{opts: opts, operator: operator}
-	if p.snapshots.AcrossWorkloads = operator != nil; kube.IsRemote(opts.Cluster) {
-		p.snapshots.RereadEvery = time.Second
-	}
+	p.snapshots.AcrossWorkloads = operator != nil
 	return p
 }
 

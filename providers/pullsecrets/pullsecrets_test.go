@@ -89,7 +89,7 @@ func TestTroubledSecret(t *testing.T) {
 		if request == "secret a/panics" {
 			panic("boom")
 		}
-		return map[string]error{"secret a/forbidden": cluster.ErrForbidden, "serviceaccount a/default": cluster.ErrForbidden, "secret a/down": errors.New("etcd is down")}[request]
+		return map[string]error{"secret a/forbidden": cluster.ErrForbidden, "secret a/down": errors.New("etcd is down")}[request]
 	}}
 	c.SetSecret("a/good", rig.Auths("r.test", "good:p"))
 	c.SetSecret("b/theirs", rig.Auths("r.test", "theirs:p"))
@@ -119,10 +119,10 @@ func TestTroubledSecret(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			rig.Error(t, wantUsers(t, chain.For(using(name))), tt.alone, tt.text)
 			beside := keychain.Unauthorized
-			if name == "down" { // the secret that the API server did not give might have served
+			if name == "down" || name == "panics" { // the secret that the API server did not give might have served
 				beside = keychain.ProviderUnavailable
 			}
-			rig.Error(t, wantUsers(t, chain.For(using(name, "good")), "good"), beside, tt.text, "serviceaccount a/default is forbidden")
+			rig.Error(t, wantUsers(t, chain.For(using(name, "good")), "good"), beside, tt.text, "serviceaccount a/default not found")
 			rig.Equal(t, "the controller is degraded", chain.Status().Degraded(), false)
 		})
 	}

@@ -45,6 +45,9 @@ func (r *snapshotRead) secret(ctx context.Context, o *outcome, reference string,
 		} else if !returned {
 			o.failure = &keychain.Error{Reason: keychain.ProviderUnavailable, Message: "reading " + o.source + ": the reader called runtime.Goexit"}
 		}
+		if !returned {
+			o.unread = o.failure
+		}
 	}()
 	if namespace, name, ok := r.locate(o, reference); ok && r.bytes.Load() <= textfile.MaxSize {
 		if object, err := r.opts.Cluster.Secret(ctx, namespace, name); !o.failed(err, "secrets", namespace) {
@@ -111,7 +114,7 @@ func (r *snapshotRead) parse(ctx context.Context, o *outcome, secretType string,
 	case err == nil:
 	case errors.Is(err, ctx.Err()):
 		o.failure = &keychain.Error{Reason: keychain.ProviderTimeout, Message: o.source + " waited too long while other secrets of its namespace were parsed", Err: err}
-		o.unread = o.failure
+		o.unread = o.failure.ShowToTenant()
 	default:
 		o.failure = broken(o.source, err)
 	}
@@ -152,7 +155,7 @@ func (o *outcome) failed(err error, resource, namespace string) bool {
 		o.note = o.source + " not found"
 	case errors.Is(err, cluster.ErrForbidden):
 		o.unread = &keychain.Error{Reason: keychain.InvalidConfig, Message: o.source + " is forbidden: " + kube.Forbidden("get", resource, namespace), Err: err}
-		o.note = o.unread.Message
+		o.note = o.unread.ShowToTenant().Message
 	case err != nil:
 		o.failure = kube.Failure("reading "+o.source, err)
 		o.unread = o.failure
@@ -161,9 +164,10 @@ func (o *outcome) failed(err error, resource, namespace string) bool {
 }
 
 func broken(source string, err error) *keychain.Error {
-	return &keychain.Error{
+	e := &keychain.Error{
 		Reason:  keychain.InvalidConfig,
 		Message: source + ": " + err.Error(),
 		Hint:    "make the secret again with kubectl create secret docker-registry",
 	}
+	return e.ShowToTenant()
 }

@@ -1,6 +1,7 @@
 package pullsecrets
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"sync/atomic"
@@ -36,20 +37,19 @@ type snapshotRead struct {
 // read gets the ServiceAccount and all the secrets in parallel.
 func (p *provider) read(ctx context.Context, w keychain.Workload) keychain.Reading[*snapshot] {
 	r := &snapshotRead{provider: p, workload: w}
+	ctx, requests := kube.CountRequests(ctx)
 	secrets, account := r.all(ctx)
 	snap, size := new(snapshot), 0
 	if r.bytes.Load() > textfile.MaxSize {
-		secrets = []*outcome{{failure: &keychain.Error{
+		tooLarge := &keychain.Error{
 			Reason: keychain.InvalidConfig, Message: "the secrets together are larger than the limit of 16 MiB", Hint: "name only those that the images need",
-		}}}
+		}
+		secrets = []*outcome{{failure: tooLarge.ShowToTenant()}}
 	}
 	for _, s := range secrets {
 		if snap.include(s); s.file != nil {
 			snap.files, snap.sources, size = append(snap.files, s.file), append(snap.sources, s.source), size+s.file.Size()
 		}
-	}
-	if len(snap.notes) > 0 && account.failure == nil { // a problem with a secret that the workload names explains more
-		account.unread = nil
 	}
 	snap.include(account)
 	if len(snap.notes) > maxNotes {
@@ -60,7 +60,11 @@ func (p *provider) read(ctx context.Context, w keychain.Workload) keychain.Readi
 	if snap.failure != nil && keychain.Transient(snap.failure) {
 		life = time.Second // no longer than the chain's shortest backoff
 	}
-	return keychain.Reading[*snapshot]{Value: snap, Until: time.Now().Add(life), Size: size}
+	reading := keychain.Reading[*snapshot]{Value: snap, Until: time.Now().Add(life), Size: size}
+	if requests.Load() > 0 { // so that a workload which is refused again and again does not flood the API server
+		reading.RereadEvery = time.Second
+	}
+	return reading
 }
 
 // all returns what became of each secret, in order, and of the ServiceAccount.
@@ -118,7 +122,7 @@ func (snap *snapshot) include(o *outcome) {
 		}
 	}
 	if o.failure != nil {
-		snap.notes = append(snap.notes, o.failure.Message)
+		snap.notes = append(snap.notes, cmp.Or(o.failure.Tenant.Message, o.source+" could not be read")) // a tenant reads the notes
 		snap.failure = cause.MoreTelling(snap.failure, o.failure)
 	}
 	if o.unread != nil {

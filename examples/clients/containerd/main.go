@@ -2,15 +2,19 @@
 // containerd's own resolver. That gets every login of this machine by taking
 // Resolver.Transport as its HTTP client. It needs no daemon.
 //
-//	containerd REGISTRY/SOURCE:TAG REGISTRY/TARGET:TAG
+//	containerd [flags] REGISTRY/SOURCE:TAG REGISTRY/TARGET:TAG
+//
+// The flags are those of package cli. Here -timeout limits each request, and not the whole copy.
 package main
 
 import (
 	"context"
+	"flag"
 	"fmt"
 	"net/http"
 	"os"
 	"os/signal"
+	"slices"
 
 	"github.com/containerd/containerd/v2/core/images"
 	"github.com/containerd/containerd/v2/core/remotes"
@@ -18,28 +22,34 @@ import (
 	"github.com/containerd/containerd/v2/plugins/content/local"
 	"github.com/containerd/platforms"
 
+	"github.com/ctxchain/ctxchain/cli"
 	"github.com/ctxchain/ctxchain/keychain"
-	"github.com/ctxchain/ctxchain/providers"
 	"github.com/ctxchain/ctxchain/resolve"
 )
 
 func main() {
-	if len(os.Args) != 3 {
-		fmt.Fprintln(os.Stderr, "usage: containerd REGISTRY/SOURCE:TAG REGISTRY/TARGET:TAG")
+	flags := cli.AddFlags(flag.CommandLine)
+	flag.Parse()
+	if flag.NArg() != 2 {
+		fmt.Fprintln(os.Stderr, "usage: containerd [flags] REGISTRY/SOURCE:TAG REGISTRY/TARGET:TAG")
 		os.Exit(2)
 	}
-	if err := run(os.Args[1], os.Args[2]); err != nil {
+	if err := run(flags, flag.Arg(0), flag.Arg(1)); err != nil {
 		fmt.Fprintln(os.Stderr, "containerd:", err)
 		os.Exit(1)
 	}
 }
 
-func run(from, to string) error {
+func run(flags *cli.Flags, from, to string) error {
+	settings, err := flags.Load(nil)
+	if err != nil {
+		return err
+	}
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
 	defer stop()
-	chain := keychain.New(keychain.Options{}, providers.Default(providers.Options{})...)
+	chain := keychain.New(settings.Chain, slices.Concat(settings.Plugins, settings.Logins)...)
 	defer chain.Close()
-	client := &http.Client{Transport: resolve.New(chain, resolve.Options{}).Transport()}
+	client := &http.Client{Transport: resolve.New(chain, settings.Resolver).Transport()}
 	resolver := docker.NewResolver(docker.ResolverOptions{Hosts: docker.ConfigureDefaultRegistries(docker.WithClient(client))}) // with no Authorizer
 
 	dir, err := os.MkdirTemp("", "content")

@@ -2,9 +2,11 @@ package e2e
 
 import (
 	"fmt"
+	"net/http"
 	"os"
 	"path/filepath"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/google/go-containerregistry/pkg/authn"
@@ -13,7 +15,11 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/validate"
 
 	"github.com/ctxchain/ctxchain/internal/test/rig"
+	"github.com/ctxchain/ctxchain/keychain"
 	"github.com/ctxchain/ctxchain/keychain/keychaintest"
+	"github.com/ctxchain/ctxchain/providers/dockerconfig"
+	"github.com/ctxchain/ctxchain/resolve"
+	"github.com/ctxchain/ctxchain/resolve/hosts"
 )
 
 func asWriter() remote.Option {
@@ -56,6 +62,52 @@ func TestOtherClientsThroughTransport(t *testing.T) {
 			})
 		}
 	}
+}
+
+// The mirror has all that is pushed, so a client that believed it would write nothing.
+func TestPushesPastAMirrorThatHasTheImage(t *testing.T) {
+	for _, client := range []string{"go-containerregistry", "oras", "containerd"} {
+		t.Run(client, func(t *testing.T) {
+			var program string
+			if client != "go-containerregistry" {
+				program = build(t, "clients/"+client)
+			}
+			n := isolated(t)
+			mirror, target := startDistribution(t, n, ""), startDistribution(t, n, startIssuer(t, n).config)
+			digest := mirror.push(t, "team/app:v1")
+			from, to := mirror.tag(t, "team/app:v1"), target.tag(t, "team/app:v1")
+			n.WriteFile(".docker/config.json", []byte(rig.Auths(target.address, loginOf("writer"))))
+			hostsDir := filepath.Dir(filepath.Dir(n.WriteFile("certs.d/"+target.address+"/hosts.toml",
+				fmt.Appendf(nil, "server = 'http://%s'\n[host.'http://%s']\ncapabilities = ['pull', 'resolve']\n", target.address, mirror.address))))
+			rig.Contains(t, mustRun(t, "", digestPath, "-hosts-dir", hostsDir, to.String()), digest) // the mirror is in effect
+
+			if program != "" {
+				mustRun(t, "", program, "-hosts-dir", hostsDir, from.String(), to.String())
+			} else {
+				config, err := hosts.Load(hosts.Options{Containerd: []string{hostsDir}})
+				rig.NoError(t, err)
+				transport := resolve.New(rig.Chain(t, keychain.Options{}, dockerconfig.New(dockerconfig.Options{})), resolve.Options{Hosts: config}).Transport()
+				img, err := remote.Image(from)
+				rig.NoError(t, err)
+				rig.NoError(t, remote.Write(to, img, remote.WithTransport(onAnotherGoroutine{transport})))
+			}
+			pushed, err := remote.Image(to, asWriter())
+			rig.NoError(t, err)
+			rig.NoError(t, validate.Image(pushed))
+			got, _ := pushed.Digest()
+			rig.Equal(t, "the digest at the registry", got.String(), digest)
+		})
+	}
+}
+
+// onAnotherGoroutine wraps a transport as one that hedges or limits its requests would.
+type onAnotherGoroutine struct{ next http.RoundTripper }
+
+func (t onAnotherGoroutine) RoundTrip(req *http.Request) (resp *http.Response, err error) {
+	var call sync.WaitGroup
+	call.Go(func() { resp, err = t.next.RoundTrip(req) }) //nolint:bodyclose // the caller gets it
+	call.Wait()
+	return resp, err
 }
 
 func TestSkopeoPullsThroughTheHelper(t *testing.T) {

@@ -131,7 +131,7 @@ func TestPullThroughCacheBehindMutualTLS(t *testing.T) {
 		rig.Fails(t, resolver, repository+":v2", keychain.NotFound, c.address, `no tag "v2"`)
 	})
 	t.Run("a read through Transport", func(t *testing.T) {
-		img, err := remote.Image(c.upstream.tag(t, "team/app:v1"), remote.WithTransport(c.resolver(t, keychain.Options{}, asMirror+withClient).Transport()))
+		img, err := remote.Image(c.upstream.tag(t, "team/app:v1"), remote.WithTransport(c.resolver(t, keychain.Options{}, asMirror+withClient).PullTransport()))
 		rig.NoError(t, err)
 		rig.NoError(t, validate.Image(img))
 		manifest, err := img.Manifest()
@@ -150,7 +150,7 @@ func TestPullThroughCacheBehindMutualTLS(t *testing.T) {
 	t.Run("without the client certificate", func(t *testing.T) {
 		resolver := c.resolver(t, keychain.Options{}, asServer)
 		rig.Fails(t, resolver, c.image, keychain.TLSFailure, c.address, wantsCertificate, certificateHint)
-		_, err := remote.Get(c.upstream.tag(t, "team/app:v1"), remote.WithTransport(resolver.Transport()))
+		_, err := remote.Get(c.upstream.tag(t, "team/app:v1"), remote.WithTransport(resolver.PullTransport()))
 		rig.Error(t, err, keychain.TLSFailure, wantsCertificate, certificateHint)
 	})
 	t.Run("without the client certificate, the registry is asked next", func(t *testing.T) {

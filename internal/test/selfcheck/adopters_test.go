@@ -51,7 +51,7 @@ func builderChain(reader cluster.Reader, usual providers.Options) *keychain.Chai
 // entrypoint returns the command of a step's image.
 func entrypoint(ctx context.Context, resolver *resolve.Resolver, namespace, account string, ref name.Reference, platform v1.Platform) ([]string, error) {
 	view := resolver.For(keychain.Workload{Namespace: namespace, ServiceAccount: account, UseMountSecrets: true})
-	image, err := remote.Image(ref, remote.WithContext(ctx), remote.WithTransport(view.Transport()), remote.WithPlatform(platform))
+	image, err := remote.Image(ref, remote.WithContext(ctx), remote.WithTransport(view.PullTransport()), remote.WithPlatform(platform))
 	if err != nil {
 		return nil, err
 	}
@@ -62,7 +62,7 @@ func entrypoint(ctx context.Context, resolver *resolve.Resolver, namespace, acco
 	return config.Config.Entrypoint, nil
 }
 
-var _ = func(reader cluster.Reader, registriesOf map[string][]string) *keychain.Chain {
+func withGrants(reader cluster.Reader, registriesOf map[string][]string) *keychain.Chain {
 	secrets := pullsecrets.New(pullsecrets.Options{
 		Cluster: reader,
 		Grants: pullsecrets.GrantFunc(func(w keychain.Workload, namespace, name string) bool {
@@ -77,9 +77,10 @@ var _ = func(reader cluster.Reader, registriesOf map[string][]string) *keychain.
 	return chain
 }
 
-var _ = func(chain *keychain.Chain) {
+func leniently(chain *keychain.Chain, use func()) {
 	restore := k8schain.Configure(k8schain.Settings{Chain: chain, Lenient: true})
 	defer restore()
+	use()
 }
 
 func TestKnativeLikeResolver(t *testing.T) {

@@ -1,3 +1,3 @@
 // Package selfcheck tests the repository itself: what each package imports and
-// links, and that the code in the documentation compiles.
+// links, and that the code in the documentation builds and runs.
 package selfcheck

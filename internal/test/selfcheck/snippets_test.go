@@ -30,9 +30,9 @@ import (
 	"github.com/ctxchain/ctxchain/resolve/hosts"
 )
 
-// The documentation's code. It is compiled, and never run.
+// The documentation's code. run_test.go runs it, except where it names a node's own files.
 
-var _ = func(ctx context.Context) error {
+func cliOfTheReadme(ctx context.Context) error {
 	chain := keychain.New(keychain.Options{}, providers.Default(providers.Options{})...)
 	defer chain.Close()
 
@@ -44,7 +44,7 @@ var _ = func(ctx context.Context) error {
 	return nil
 }
 
-var _ = func(ctx context.Context, client kubernetes.Interface, pod *corev1.Pod) {
+func controllerOfTheReadme(ctx context.Context, client kubernetes.Interface, pod *corev1.Pod) {
 	sources := providers.Default(providers.Options{Cluster: clientgo.New(client)})
 	chain := keychain.New(keychain.Options{}, sources...)
 	defer chain.Close()
@@ -57,7 +57,7 @@ var _ = func(ctx context.Context, client kubernetes.Interface, pod *corev1.Pod) 
 	}
 }
 
-var _ = func(ctx context.Context, resolver *resolve.Resolver, ref name.Reference, img v1.Image, src, dst string) (pushed, copied, allowed error) {
+func throughTransport(ctx context.Context, resolver *resolve.Resolver, ref name.Reference, img v1.Image, src, dst string) (pushed, copied, allowed error) {
 	pushed = remote.Write(ref, img, remote.WithContext(ctx), remote.WithTransport(resolver.Transport()))
 	copied = crane.Copy(src, dst, crane.WithTransport(resolver.Transport()), crane.WithAuth(authn.Anonymous))
 	allowed = remote.CheckPushPermission(ref, authn.NewMultiKeychain(), resolver.Transport())
@@ -74,7 +74,7 @@ var _ = func(chain *keychain.Chain) error {
 	return nil
 }
 
-var _ = func() (*hosts.Config, error) {
+func hostsInCode() (*hosts.Config, error) {
 	cfg, err := hosts.New(
 		hosts.Registry{Name: "docker.io", Mirrors: []hosts.Mirror{{URL: "https://mirror.corp.example"}}},
 		hosts.Registry{Name: "111122223333.dkr.ecr.us-west-2.amazonaws.com", Location: "111122223333.dkr.ecr.cn-north-1.amazonaws.com.cn"},
@@ -83,7 +83,7 @@ var _ = func() (*hosts.Config, error) {
 	return cfg, err
 }
 
-var _ = func(sources []keychain.Provider, conditions []metav1.Condition, err error) {
+func observed(sources []keychain.Provider, workload keychain.Workload, err error) (conditions []metav1.Condition) {
 	collector := prom.New()
 	chain := keychain.New(keychain.Options{Observe: collector.Observe, Logger: slog.Default()}, sources...)
 	collector.Watch(chain)
@@ -91,10 +91,11 @@ var _ = func(sources []keychain.Provider, conditions []metav1.Condition, err err
 	http.Handle("/status", chain.StatusHandler())
 
 	meta.SetStatusCondition(&conditions, clientgo.ErrorCondition("ImagesPinned", err))
-	meta.SetStatusCondition(&conditions, clientgo.StatusCondition("RegistryCredentials", chain.Status()))
+	meta.SetStatusCondition(&conditions, clientgo.StatusCondition("RegistryCredentials", chain.For(workload).Status()))
+	return conditions
 }
 
-var _ = func(cached cluster.Reader, client kubernetes.Interface) *keychain.Chain {
+func withWorkloadIdentity(cached cluster.Reader, client kubernetes.Interface) *keychain.Chain {
 	both := struct {
 		cluster.Reader
 		cluster.TokenRequester
@@ -104,7 +105,7 @@ var _ = func(cached cluster.Reader, client kubernetes.Interface) *keychain.Chain
 	return chain
 }
 
-var _ = func(ctx context.Context, kc authn.Keychain) (resolve.Image, bool, error) {
+func fromTheDropIn(ctx context.Context, kc authn.Keychain) (resolve.Image, bool, error) {
 	degraded := k8schain.Shared().Status().Degraded()
 	image, err := resolve.New(k8schain.ChainOf(kc), resolve.Options{}).Digest(ctx, "registry.example/app:v1")
 	return image, degraded, err
@@ -123,7 +124,7 @@ var _ = func(reader cluster.Reader) (*keychain.Chain, error) {
 	return chain, nil
 }
 
-var _ = func(t *testing.T) (*resolve.Resolver, string) {
+func onTheHarness(t *testing.T) (*resolve.Resolver, string) {
 	network := keychaintest.NewNetwork()
 	t.Cleanup(network.Close)
 	aws := network.EKS(keychaintest.EKSOptions{})

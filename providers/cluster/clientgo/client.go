@@ -19,7 +19,6 @@ import (
 	"github.com/ctxchain/ctxchain/internal/scrub"
 	"github.com/ctxchain/ctxchain/keychain"
 	"github.com/ctxchain/ctxchain/providers/cluster"
-	"github.com/ctxchain/ctxchain/providers/internal/kube"
 )
 
 // A Clientset is what New needs of a kubernetes.Interface.
@@ -31,13 +30,9 @@ type Clientset interface {
 // and for tokens "create" on serviceaccounts/token. It makes 16 requests at a time
 // for one namespace, so that none can use up the clientset's rate limit.
 type Client struct {
-	remote    //nolint:unused // kube.IsRemote looks for its method
 	clientset Clientset
 	turns     *namespaceTurns
 }
-
-// remote keeps the embedded field out of the API.
-type remote = kube.Remote
 
 var (
 	_ cluster.Reader         = (*Client)(nil)

@@ -17,7 +17,8 @@ var isReason = kube.Pattern(`[A-Za-z]([A-Za-z0-9_,:]{0,998}[A-Za-z0-9_])?`)
 
 // StatusCondition returns a condition that is True, with the reason "Healthy",
 // unless the status is degraded. It is equal for as long as the same things are
-// wrong. meta.SetStatusCondition fills in its LastTransitionTime.
+// wrong. meta.SetStatusCondition fills in its LastTransitionTime. For an object that
+// a tenant can read, give it the Status of that workload's view.
 func StatusCondition(conditionType string, status keychain.Status) metav1.Condition {
 	// No scopes: which of them are asked for changes, and tenants choose them.
 	var failures []keychain.Error

@@ -3,21 +3,24 @@ package clientgo_test
 import (
 	"context"
 	"fmt"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/kubernetes/fake"
 	listersv1 "k8s.io/client-go/listers/core/v1"
+	clienttesting "k8s.io/client-go/testing"
 	"k8s.io/client-go/tools/cache"
 
 	"github.com/ctxchain/ctxchain/internal/test/rig"
 	"github.com/ctxchain/ctxchain/keychain"
 	"github.com/ctxchain/ctxchain/providers/cluster"
 	"github.com/ctxchain/ctxchain/providers/cluster/clientgo"
-	"github.com/ctxchain/ctxchain/providers/internal/kube"
 	"github.com/ctxchain/ctxchain/providers/pullsecrets"
 )
 
@@ -64,12 +67,45 @@ func TestRefusalRestsOnNothingOlder(t *testing.T) {
 	})
 }
 
+// A countingReader is controller-runtime's API reader, on a cluster that has only the secret.
+type countingReader struct{ reads *atomic.Int32 }
+
+func (r countingReader) Get(_ context.Context, _ types.NamespacedName, into runtime.Object, _ ...struct{}) error {
+	if secret, ok := into.(*corev1.Secret); ok {
+		r.reads.Add(1)
+		*secret = *loginOf("old")
+	}
+	return nil
+}
+
 // An informerCache has the shape of controller-runtime's cache.Cache.
-type informerCache struct{ reader }
+type informerCache struct{ countingReader }
 
 func (informerCache) WaitForCacheSync(context.Context) bool { return true }
 
-func TestControllerRuntimeCacheIsKnown(t *testing.T) {
-	rig.Equal(t, "which readers ask the API server",
-		[]bool{kube.IsRemote(clientgo.FromControllerRuntime(reader{})), kube.IsRemote(clientgo.FromControllerRuntime(informerCache{}))}, []bool{true, false})
+func TestWrappingAReaderChangesNoLimit(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var reads atomic.Int32
+		clientset := fake.NewClientset(loginOf("old"))
+		clientset.PrependReactor("get", "secrets", func(clienttesting.Action) (bool, runtime.Object, error) {
+			reads.Add(1)
+			return false, nil, nil
+		})
+		for _, tt := range []struct {
+			reader cluster.Reader
+			reads  int32
+		}{
+			{clientgo.New(clientset), 2},
+			{clientgo.FromControllerRuntime(countingReader{&reads}), 2},
+			{clientgo.FromControllerRuntime(informerCache{countingReader{&reads}}), 50},
+		} {
+			for _, reader := range []cluster.Reader{tt.reader, struct{ cluster.Reader }{tt.reader}} {
+				lookUp := lastRefused(t, reader)
+				for range 50 {
+					lookUp()
+				}
+				rig.Equal(t, fmt.Sprintf("reads through a %T", reader), reads.Swap(0), tt.reads)
+			}
+		}
+	})
 }

@@ -9,9 +9,10 @@ import (
 	"github.com/ctxchain/ctxchain/keychain"
 )
 
-// Workload returns who a pod's images are pulled for. An empty namespace is "default".
+// Workload returns who a pod's images are pulled for. With an empty namespace, as a pod
+// may have while it is being admitted, its lookups are InvalidConfig.
 func Workload(namespace string, pod *corev1.PodSpec) keychain.Workload {
-	w := keychain.Workload{Namespace: cmp.Or(namespace, "default")}
+	w := keychain.Workload{Namespace: namespace}
 	if pod != nil {
 		w.ServiceAccount, w.PullSecrets = cmp.Or(pod.ServiceAccountName, pod.DeprecatedServiceAccount), names(pod.ImagePullSecrets)
 	}

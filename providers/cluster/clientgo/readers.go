@@ -61,13 +61,10 @@ func FromControllerRuntime[Object runtime.Object, Option any](reader Getter[Obje
 		return get
 	}
 	turns := new(namespaceTurns)
-	return struct {
-		getter
-		remote
-	}{getter: func(ctx context.Context, namespace, name string, into runtime.Object) error {
+	return getter(func(ctx context.Context, namespace, name string, into runtime.Object) error {
 		_, err := inTurn(ctx, turns, namespace, func() (runtime.Object, error) { return into, get(ctx, namespace, name, into) })
 		return err
-	}}
+	})
 }
 
 type getter func(ctx context.Context, namespace, name string, into runtime.Object) error

@@ -3,6 +3,8 @@ package clientgo
 import (
 	"context"
 	"sync"
+
+	"github.com/ctxchain/ctxchain/providers/internal/kube"
 )
 
 // maxNamespaceRequests is how many requests about one namespace are in progress at a time.
@@ -29,6 +31,7 @@ func inTurn[T any](ctx context.Context, turns *namespaceTurns, namespace string,
 	select {
 	case q.running <- struct{}{}:
 		defer func() { <-q.running }()
+		kube.NoteRequest(ctx)
 		return request()
 	case <-ctx.Done():
 		return none, ctx.Err()

@@ -67,13 +67,27 @@ func (p *IdentityProvider) Fetch(ctx context.Context, req keychain.Request) (key
 	if failure, ok := errs.AsType[*keychain.Error](err); ok {
 		// Another scope may succeed just by confirming its cached credential. That does
 		// not show that an exchange would work.
-		err = cause.ForThisScope(failure)
+		failure = cause.ForThisScope(failure)
+		err = explainToTenant(failure, identity)
 	}
 	if err != nil {
 		return keychain.Result{}, err
 	}
 	credential.Source = identity.Name + " of " + AccountName(account.Namespace, account.Name)
 	return keychain.Result{Credentials: []keychain.Credential{credential}, MaxAge: AccountMaxAge, Version: version}, nil
+}
+
+// explainToTenant keeps a cloud's refusal of the workload's own token, which is about the tenant's
+// own role or account. Any other failure may name the operator's files, endpoints or region.
+func explainToTenant(failure *keychain.Error, identity *Identity) *keychain.Error {
+	switch {
+	case failure.Tenant.Message != "":
+	case failure.Reason == keychain.ProviderDenied:
+		return failure.ShowToTenant()
+	default:
+		failure.Tenant = keychain.TenantText{Message: "no credential could be had for " + identity.Name, Hint: AskOperator}
+	}
+	return failure
 }
 
 // Annotations are a ServiceAccount's, which a tenant wrote.
@@ -100,11 +114,12 @@ func (a Annotations) Get(key string, valid func(string) bool, want string) (stri
 
 // Invalid returns the failure for a bad annotation.
 func (a Annotations) Invalid(key, problem string) error {
-	return &keychain.Error{
+	e := &keychain.Error{
 		Reason:  keychain.InvalidConfig,
 		Message: scrub.Line(fmt.Sprintf("annotation %s of %s %s", key, AccountName(a.account.Namespace, a.account.Name), problem)),
 		Hint:    "correct the annotation, or remove it",
 	}
+	return e.ShowToTenant()
 }
 
 // Pattern returns a test of whole strings, which compiles expr when it is first used.

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync/atomic"
 	"time"
 
 	"github.com/ctxchain/ctxchain/internal/errs"
@@ -17,16 +18,24 @@ import (
 // chain's 30s of grace for an outage, a change takes effect within a minute.
 const AccountMaxAge = 20 * time.Second
 
-// Remote is embedded in a Reader for which each read is a request to the API server.
-type Remote struct{}
+type requestsKey struct{}
 
-func (Remote) remote() {}
-
-// IsRemote reports whether reader embeds Remote.
-func IsRemote(reader cluster.Reader) bool {
-	_, ok := reader.(interface{ remote() })
-	return ok
+// CountRequests returns a context for calls of a Reader, and the count of the requests that those make to
+// the API server. It travels in the context, so that the count is right through any wrapper of the Reader.
+func CountRequests(ctx context.Context) (context.Context, *atomic.Int32) {
+	count := new(atomic.Int32)
+	return context.WithValue(ctx, requestsKey{}, count), count
 }
+
+// NoteRequest is called by a Reader for each request that it makes to the API server.
+func NoteRequest(ctx context.Context) {
+	if count, ok := ctx.Value(requestsKey{}).(*atomic.Int32); ok {
+		count.Add(1)
+	}
+}
+
+// AskOperator is a tenant's hint for a failure that only the operator can mend.
+const AskOperator = "ask the operator, whose log has the cause"
 
 // Forbidden says which RBAC rule is missing.
 func Forbidden(verb, resource, namespace string) string {
@@ -35,13 +44,14 @@ func Forbidden(verb, resource, namespace string) string {
 
 // Failure explains an API error other than not found and forbidden.
 func Failure(doing string, err error) *keychain.Error {
+	tenant := keychain.TenantText{Message: doing + " failed", Hint: AskOperator}
 	if typed, ok := errs.AsType[*keychain.Error](err); ok {
 		e := *typed
-		e.Message = doing + ": " + e.Message
+		e.Message, e.Tenant = doing+": "+e.Message, tenant
 		return &e
 	}
 	fault := new(netfault.Progress).Classify(err)
-	e := &keychain.Error{Reason: keychain.ProviderUnavailable, Message: "the API server failed while " + doing + ": " + fault.Text, Err: err}
+	e := &keychain.Error{Reason: keychain.ProviderUnavailable, Message: "the API server failed while " + doing + ": " + fault.Text, Tenant: tenant, Err: err}
 	if fault.Kind == netfault.Timeout {
 		e.Reason = keychain.ProviderTimeout
 	}
@@ -70,6 +80,7 @@ func Account(ctx context.Context, reader cluster.Reader, w keychain.Workload) (c
 	case errors.Is(err, cluster.ErrForbidden):
 		return account, none, false, &keychain.Error{
 			Reason: keychain.ProviderDenied, Message: "reading " + name + " is forbidden", Hint: Forbidden("get", "serviceaccounts", w.Namespace), Err: err,
+			Tenant: keychain.TenantText{Message: "reading " + name + " is forbidden", Hint: AskOperator},
 		}
 	case err != nil:
 		return account, none, false, Failure("reading "+name, err)
@@ -92,6 +103,7 @@ func Token(ctx context.Context, reader cluster.Reader, account cluster.ServiceAc
 	case errors.Is(err, cluster.ErrForbidden):
 		return token, &keychain.Error{
 			Reason: keychain.ProviderDenied, Message: doing + " is forbidden", Hint: Forbidden("create", "serviceaccounts/token", account.Namespace), Err: err,
+			Tenant: keychain.TenantText{Message: doing + " is forbidden", Hint: AskOperator},
 		}
 	case err != nil:
 		return token, Failure(doing, err)

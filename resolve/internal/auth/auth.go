@@ -15,6 +15,8 @@ import (
 	"net/url"
 	"slices"
 	"strings"
+	"sync"
+	"time"
 
 	"github.com/google/go-containerregistry/pkg/authn"
 
@@ -38,6 +40,10 @@ type Transport struct {
 	Workload, Tenant string
 	// Sole means that no other credential will be tried, so a body need not be saved for one.
 	Sole bool
+	// List means that the registry may show anonymous access less, so its answer counts only if it was sent the credential.
+	List bool
+	// Secrets gathers the tokens that are sent.
+	Secrets *Secrets
 
 	progress
 }
@@ -48,14 +54,33 @@ type progress struct {
 	method      *method // the one that gave the last request's outcome
 	pinged      bool
 	rootMethods []*method // what /v2/ offers
+	sentAt      time.Time // when the request was last sent to the registry
 
 	token    *token
-	newToken bool     // token was issued during this call
-	dead     *token   // a cached token that the registry did not take
-	secrets  []string // the tokens that were sent
+	newToken bool   // token was issued during this call
+	dead     *token // a cached token that the registry did not take
 
 	untried []tokenForm // the ways of asking for a token that were left out
 	only    []tokenForm // set by SwitchTokenForm
+}
+
+// Secrets are what one call has sent besides its credential, and a server may repeat. A
+// token request adds to them while the call goes on, so they have a lock.
+type Secrets struct {
+	mu   sync.Mutex
+	sent []string
+}
+
+func (s *Secrets) add(secret string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.sent = append(s.sent, secret)
+}
+
+func (s *Secrets) all() []string {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return slices.Clone(s.sent)
 }
 
 // RoundTrip implements http.RoundTripper. It returns the registry's most telling
@@ -65,7 +90,7 @@ func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
 	resp, err := h.run()
 	// A client also quotes a response that is no failure, if it expects another status.
 	if err == nil && t.Workload != "" && resp.StatusCode < http.StatusBadRequest && !isContent(req, resp) &&
-		t.Registry.Guards.IsOtherPrivateHost(resp.Request.URL.Host) {
+		t.Registry.Guards.IsOtherPrivateHost(resp.Request) {
 		t.Explainer().Censor(resp)
 	}
 	return resp, err
@@ -79,6 +104,12 @@ func isContent(req *http.Request, resp *http.Response) bool {
 
 // UsedToken reports whether the registry wanted a bearer token.
 func (t *Transport) UsedToken() bool { return t.method != nil && t.method.kind == bearer }
+
+// Unsent reports whether the last outcome is that of a request without the credential.
+func (t *Transport) Unsent() bool { return t.method != nil && t.method.kind == none }
+
+// SentAt returns a time just before the last request was sent to the registry.
+func (t *Transport) SentAt() time.Time { return t.sentAt }
 
 // HasToken reports whether the last request for a token gave one.
 func (t *Transport) HasToken() bool { return t.token != nil }
@@ -96,8 +127,9 @@ func (t *Transport) SwitchTokenForm() {
 // Adopt makes t go on from where another call with the same credential and scopes
 // has come to, as if it had made that call's requests itself.
 func (t *Transport) Adopt(other *Transport) {
-	t.progress = other.progress
-	t.secrets = slices.Clip(t.secrets)
+	if t.progress = other.progress; t.token != nil {
+		t.Secrets.add(t.token.value())
+	}
 }
 
 // Explainer returns the means to put this Transport's failures into words without its secrets.
@@ -105,7 +137,7 @@ func (t *Transport) Explainer() verdict.Explainer {
 	c := t.Credential
 	_, password := userAndPassword(c)
 	x := verdict.Explainer{
-		Secrets:   slices.Concat([]string{basicValue(c), password, c.IdentityToken, c.RegistryToken}, t.secrets, t.Registry.Secrets),
+		Secrets:   slices.Concat([]string{basicValue(c), password, c.IdentityToken, c.RegistryToken}, t.Secrets.all(), t.Registry.Secrets),
 		Scopes:    t.Scopes,
 		Anonymous: t.anonymous(),
 		Mirror:    t.Registry.Guards.Mirror,
@@ -118,7 +150,7 @@ func (t *Transport) Explainer() verdict.Explainer {
 
 // asGuest returns an anonymous Transport with no scopes of its own, for a host that the registry redirects to.
 func (t *Transport) asGuest() *Transport {
-	return &Transport{Next: t.Next, Registry: t.Registry, Credential: &authn.AuthConfig{}, Workload: t.Workload, Tenant: t.Tenant}
+	return &Transport{Next: t.Next, Registry: t.Registry, Credential: &authn.AuthConfig{}, Workload: t.Workload, Tenant: t.Tenant, Secrets: t.Secrets}
 }
 
 func (t *Transport) hasPassword() bool {

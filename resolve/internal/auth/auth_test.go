@@ -29,14 +29,14 @@ type server struct {
 }
 
 func newServer(rules ...memhttp.Rule) server {
-	s := server{memhttp.New(memhttp.TokenRegistry(memhttp.Manifest)...), &auth.Registry{Cache: auth.NewCache(), Guards: &guard.Policy{Registry: "r"}, PingPath: "/v2/"}}
+	s := server{memhttp.New(memhttp.TokenRegistry(memhttp.Manifest)...), &auth.Registry{Cache: auth.NewCache(auth.NewLogins()), Guards: &guard.Policy{Registry: "r"}, PingPath: "/v2/"}}
 	s.Prepend(rules...)
 	return s
 }
 
 // call returns the layer for one call.
 func (s server) call(credential authn.AuthConfig) *auth.Transport {
-	return &auth.Transport{Next: s, Registry: s.state, Credential: &credential, Scopes: []string{"repository:a:pull"}}
+	return &auth.Transport{Next: s, Registry: s.state, Credential: &credential, Scopes: []string{"repository:a:pull"}, Secrets: new(auth.Secrets)}
 }
 
 // send gets a manifest, or puts one if there is a body. It returns the requests

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/ctxchain/ctxchain/internal/bounded"
-	"github.com/ctxchain/ctxchain/internal/memo"
+	"github.com/ctxchain/ctxchain/internal/flight"
 	"github.com/ctxchain/ctxchain/internal/pace"
 	"github.com/ctxchain/ctxchain/resolve/internal/guard"
 )
@@ -26,18 +26,14 @@ const (
 // bounded, and safe for concurrent use.
 type Cache struct {
 	methods bounded.Map[key, *method]
-	tokens  memo.Cache[key, *token]
-	logins  bounded.Map[key, *login]
+	tokens  bounded.Map[key, *token]
+	jobs    flight.Group[key, *tokenJob]
+	logins  *Logins
 	pacer   pace.Pacer
 }
 
 // NewCache returns an empty Cache.
-func NewCache() *Cache {
-	c := new(Cache)
-	c.tokens.Patience = tokenPatience
-	c.tokens.Size = func(t *token) int { return len(t.header) + t.method.size() }
-	return c
-}
+func NewCache(logins *Logins) *Cache { return &Cache{logins: logins} }
 
 // A Registry is one host with its settings. What is cached for one Registry never
 // serves another. The fields that change are atomic.
@@ -75,7 +71,7 @@ func (r *Registry) awaitFirst(ctx context.Context) (done func()) {
 		return nil
 	default:
 	}
-	timer := time.NewTimer(time.Until(memo.WaitLimit(ctx, time.Now(), first.started, firstPatience)))
+	timer := time.NewTimer(time.Until(flight.WaitLimit(ctx, time.Now(), first.started, firstPatience)))
 	defer timer.Stop()
 	select {
 	case <-first.done:

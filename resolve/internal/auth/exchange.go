@@ -125,7 +125,7 @@ func (t *Transport) exchange(onBehalfOf *http.Request, m *method, form tokenForm
 	req := t.tokenRequest(onBehalfOf, m, grant)
 	if login := t.loginForGET(); grant == nil && login != "" {
 		req.Header.Set("Authorization", "Basic "+login)
-		t.secrets = append(t.secrets, login)
+		t.Secrets.add(login)
 	}
 	asked := time.Now().Round(0)       // the monotonic clock stops while a laptop sleeps
 	resp, err := t.Next.RoundTrip(req) //nolint:bodyclose // Explain and Content each read and close it
@@ -176,7 +176,7 @@ func (t *Transport) loginForGET() string {
 func (t *Transport) tokenRequest(onBehalfOf *http.Request, m *method, grant url.Values) *http.Request {
 	realm, _ := url.Parse(m.realm) // offeredBy has checked it
 	realm.User = nil
-	req := newRequest(verdict.ForToken(onBehalfOf.Context()), onBehalfOf, http.MethodGet, realm)
+	req := newRequest(m.referral.Mark(verdict.ForToken(onBehalfOf.Context())), onBehalfOf, http.MethodGet, realm)
 	// Some registries read only the first scope, so the ones that they asked for lead.
 	scopes := slices.Concat(strings.Fields(m.extraScopes), t.Scopes)
 

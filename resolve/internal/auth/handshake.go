@@ -30,6 +30,8 @@ const (
 //  3. the challenges of /v2/, if the repository gave none that can be used;
 //  4. Basic, if /v2/ gave none either, since some registries never ask.
 //
+// A list that was given without the credential counts as a failure with no challenge.
+//
 // It belongs to one goroutine, so it has no lock.
 type handshake struct {
 	*Transport
@@ -58,7 +60,8 @@ func (h *handshake) run() (*http.Response, error) {
 			return nil, err
 		}
 		v := verdict.Of(resp, nil)
-		if v.Reauthenticate || (m.kind == none && isLoginPage(resp)) {
+		mayBePartial := h.List && !h.anonymous() && v.Next == verdict.Done
+		if v.Reauthenticate || (m.kind == none && (mayBePartial || isLoginPage(resp))) {
 			h.afterRejection(m, resp, v)
 			continue
 		}
@@ -82,6 +85,7 @@ func (h *handshake) send(authorization string) (*http.Response, error) {
 		out = ptr.To(*h.req)
 	}
 	out.Header, h.sent = withAuthorization(h.header, authorization), true
+	h.sentAt = time.Now()
 	return h.Next.RoundTrip(out)
 }
 
@@ -155,14 +159,13 @@ func (h *handshake) authorization(m *method) (header string, failure *verdict.Fa
 	return header, nil
 }
 
-var errControlCharacter = verdict.New(verdict.NextCredential, &keychain.Error{
-	Reason: keychain.Unauthorized, Message: "not sent: the credential holds a control character, such as a line break",
-})
+var errControlCharacter = verdict.Plain(verdict.NextCredential, keychain.Unauthorized, "not sent: the credential holds a control character, such as a line break")
 
-// isLoginPage recognises a web page in place of a manifest, which is how a gateway challenges a browser.
+// isLoginPage recognises a web page in place of a manifest, or of the answer to a
+// write. That is how a gateway challenges a browser.
 func isLoginPage(resp *http.Response) bool {
-	return resp.StatusCode == http.StatusOK && verdict.IsWebPage(resp) && verdict.ReadsManifest(resp.Request) &&
-		resp.Header.Get("Docker-Content-Digest") == ""
+	forManifest := resp.StatusCode == http.StatusOK && verdict.IsWebPage(resp) && verdict.ReadsManifest(resp.Request)
+	return (forManifest && resp.Header.Get("Docker-Content-Digest") == "") || verdict.IsPageForWrite(resp)
 }
 
 // afterTokenFailure records why a method gave no header, and queues what to try next.
@@ -235,8 +238,13 @@ func (h *handshake) askRoot() {
 func (h *handshake) ping() []*method {
 	req := newRequest(h.req.Context(), h.req, http.MethodGet, &url.URL{Host: h.req.URL.Host, Path: h.Registry.PingPath})
 	resp, err := h.Next.RoundTrip(req) //nolint:bodyclose // Discard closes it
-	if err != nil {
-		return nil // the repository's own response says more
+	if verdict.Of(resp, err).Retry || err != nil {
+		if h.List && !h.anonymous() { // otherwise the repository's own response says more
+			h.unusable = cmp.Or(h.unusable, h.Explainer().Explain(resp, err))
+		}
+		if err != nil {
+			return nil
+		}
 	}
 	defer verdict.Discard(resp)
 	if verdict.LeftOrigin(resp.Request) { // another host's challenge is not the registry's

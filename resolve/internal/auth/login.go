@@ -8,12 +8,16 @@ import (
 	"time"
 
 	"github.com/ctxchain/ctxchain/internal/bounded"
-	"github.com/ctxchain/ctxchain/internal/memo"
+	"github.com/ctxchain/ctxchain/internal/flight"
 	"github.com/ctxchain/ctxchain/resolve/internal/verdict"
 )
 
-// maxSlowRefresh is how long a request that was refused waits for the refresh token that a slow one may bring.
-const maxSlowRefresh = 30 * time.Second
+const (
+	// leastTokenTime is how long a token endpoint has to answer, however soon the caller leaves.
+	leastTokenTime = 30 * time.Second
+	// maxSlowRefresh is how long a request that was refused waits for the refresh token that a slow one may bring.
+	maxSlowRefresh = 30 * time.Second
+)
 
 // A login is what one credential has learnt about one token endpoint. It exists
 // only where there is something to remember. Its fields are atomic.
@@ -26,6 +30,45 @@ type login struct {
 	rotated  atomic.Pointer[string]
 	reusable atomic.Bool // the endpoint is known to leave the refresh token as it is
 	lastTurn atomic.Pointer[turn]
+}
+
+// Logins is what all the resolvers of one chain have learnt about token endpoints. They share
+// it, since a refresh token that one has used up is gone for all. It is safe for concurrent use.
+type Logins struct {
+	bounded.Map[key, *login]
+	closed context.Context //nolint:containedctx // it stands for the chain's life, and for no call's
+	close  context.CancelFunc
+}
+
+// NewLogins returns an empty Logins.
+func NewLogins() *Logins {
+	l := new(Logins)
+	l.closed, l.close = context.WithCancel(context.Background())
+	return l
+}
+
+// Close ends each token request whose caller has left.
+func (l *Logins) Close() { l.close() }
+
+// detach returns the context for a token request that goes on after its caller has left.
+// A token that arrives late still serves later calls, and may come with the only refresh token that works.
+func (l *Logins) detach(caller context.Context) (context.Context, context.CancelFunc) {
+	limit := leastTokenTime
+	if deadline, ok := verdict.Deadline(caller); ok {
+		limit = max(limit, time.Until(deadline))
+	}
+	ctx, cancel := context.WithTimeout(verdict.Detach(caller), limit)
+	stop := context.AfterFunc(l.closed, func() {
+		select {
+		case <-caller.Done():
+			cancel()
+		case <-ctx.Done():
+		}
+	})
+	return ctx, func() {
+		stop()
+		cancel()
+	}
 }
 
 // loginKey leaves the Registry out: a refresh token is used up for all who hold it.
@@ -70,7 +113,7 @@ func (t *Transport) refresh(req *http.Request, m *method) (*token, *verdict.Fail
 	}
 	// The slow request may have used the refresh token up. Then its response holds the next.
 	now := time.Now()
-	if slow.wait(ctx, memo.WaitLimit(ctx, now, now, maxSlowRefresh)); l.rotated.Load() == newest {
+	if slow.wait(ctx, flight.WaitLimit(ctx, now, now, maxSlowRefresh)); l.rotated.Load() == newest {
 		return nil, failure
 	}
 	return t.refreshNow(req, m, l)
@@ -79,9 +122,18 @@ func (t *Transport) refresh(req *http.Request, m *method) (*token, *verdict.Fail
 // refreshNow sends the newest refresh token. If that is refused, it tries the
 // credential's own, which may outlive those that came after it.
 func (t *Transport) refreshNow(req *http.Request, m *method, l *login) (got *token, failure *verdict.Failure) {
+	if ctx := req.Context(); ctx.Err() != nil {
+		return nil, verdict.Interrupted(ctx, req.WithContext(verdict.ForToken(ctx)))
+	}
+	// The wait for its turn must not leave the request too little time to bring the next refresh token.
+	ctx, cancel := t.Registry.Cache.logins.detach(req.Context())
+	defer cancel()
+	req = req.WithContext(ctx)
+
 	refreshTokens := []string{t.Credential.IdentityToken}
 	if rotated := l.rotated.Load(); rotated != nil {
-		refreshTokens, t.secrets = slices.Insert(refreshTokens, 0, *rotated), append(t.secrets, *rotated)
+		refreshTokens = slices.Insert(refreshTokens, 0, *rotated)
+		t.Secrets.add(*rotated)
 	}
 	for _, sent := range refreshTokens {
 		var next string

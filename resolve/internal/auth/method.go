@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/ctxchain/ctxchain/resolve/internal/challenge"
+	"github.com/ctxchain/ctxchain/resolve/internal/guard"
 	"github.com/ctxchain/ctxchain/resolve/internal/verdict"
 )
 
@@ -18,6 +19,7 @@ type method struct {
 	kind methodKind
 	// These are for a bearer token. The realm has passed the guards.
 	realm, service string
+	referral       guard.Referral
 	extraScopes    string // what the registry asked for besides our own scopes, separated by spaces
 }
 
@@ -74,11 +76,12 @@ func (t *Transport) offeredBy(resp *http.Response) (methods []*method, unusable 
 		if c.Scheme != challenge.Bearer || len(methods) == maxRealms {
 			continue
 		}
-		if failure := t.checkRealm(resp.Request.URL, c.Realm); failure != nil {
+		referral, failure := t.checkRealm(resp.Request, c.Realm)
+		if failure != nil {
 			unusable = failure
 			continue
 		}
-		methods = append(methods, &method{kind: bearer, realm: c.Realm, service: c.Service, extraScopes: strings.Join(c.MissingScopes(t.Scopes), " ")})
+		methods = append(methods, &method{kind: bearer, realm: c.Realm, service: c.Service, referral: referral, extraScopes: strings.Join(c.MissingScopes(t.Scopes), " ")})
 	}
 	if slices.ContainsFunc(challenges, func(c challenge.Challenge) bool { return c.Scheme == challenge.Basic }) {
 		methods = append(methods, methodBasic)
@@ -86,13 +89,14 @@ func (t *Transport) offeredBy(resp *http.Response) (methods []*method, unusable 
 	return methods, unusable
 }
 
-func (t *Transport) checkRealm(named *url.URL, realm string) *verdict.Failure {
+func (t *Transport) checkRealm(from *http.Request, realm string) (guard.Referral, *verdict.Failure) {
 	u, err := url.Parse(realm)
 	if err != nil || u.Hostname() == "" || (u.Scheme != "https" && u.Scheme != "http") {
-		return verdict.Malformed("the registry's token realm is no HTTP URL")
+		return guard.Referral{}, verdict.Malformed("the registry's token realm is no HTTP URL")
 	}
-	if blocked := t.Registry.Guards.Realm(named, u); blocked != nil {
-		return verdict.New(verdict.NextHost, blocked)
+	referral, blocked := t.Registry.Guards.Realm(from, u)
+	if blocked != nil {
+		return referral, verdict.New(verdict.NextHost, blocked)
 	}
-	return nil
+	return referral, nil
 }

@@ -60,11 +60,16 @@ func (h *handshake) mostTelling() (*http.Response, error) {
 	if h.unusable != nil && best.resp != nil && (h.weight(best) == 0 || best.verdict().Refused()) {
 		best = failedTry{failure: h.unusable} // the challenge that we could not answer might have worked
 	}
+	if h.List && len(h.offered) > 0 && best.verdict().Next == verdict.Done {
+		best = failedTry{failure: errCannotAnswer}
+	}
 	if h.discardFailed(best.resp); best.resp == nil {
 		return nil, best.failure
 	}
 	return best.resp, nil
 }
+
+var errCannotAnswer = verdict.Plain(verdict.NextCredential, keychain.Unauthorized, "not sent: the registry asks for a password, and the credential is a token")
 
 // rootIsStricter reports whether only /v2/ has asked for a token, and anonymous
 // access gets none. Then the repository's own response stands, unless that is a
@@ -106,8 +111,8 @@ func (t *Transport) answerOtherHost(req *http.Request, resp *http.Response) (*ht
 	case failure != nil:
 		return nil, failure.Failure
 	}
-	t.secrets = append(t.secrets, token.value())
-	again := resp.Request.WithContext(req.Context())
+	t.Secrets.add(token.value())
+	again := resp.Request.WithContext(verdict.AsGuest(resp.Request.Context()))
 	again.Header = withAuthorization(again.Header, token.header)
 	return t.Next.RoundTrip(again)
 }

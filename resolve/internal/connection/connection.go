@@ -1,10 +1,11 @@
 // Package connection is the last layer of a request. For one host, it chooses
 // between HTTPS and plain HTTP, adds the client certificate and headers that are
-// configured, and names the stage at which a request failed.
+// configured, lets the guards see the address, and names the stage at which a request failed.
 package connection
 
 import (
 	"net/http"
+	"net/http/httptrace"
 	"sync/atomic"
 	"time"
 
@@ -12,6 +13,7 @@ import (
 	"github.com/ctxchain/ctxchain/internal/netfault"
 	"github.com/ctxchain/ctxchain/internal/ptr"
 	"github.com/ctxchain/ctxchain/keychain"
+	"github.com/ctxchain/ctxchain/resolve/internal/guard"
 	"github.com/ctxchain/ctxchain/resolve/internal/replay"
 	"github.com/ctxchain/ctxchain/resolve/internal/verdict"
 )
@@ -24,6 +26,8 @@ const plainLife = time.Hour
 // is. The only field that changes is atomic.
 type Transport struct {
 	Next http.RoundTripper
+	// Base is the transport at the bottom of Next, which says whether a request goes through a proxy.
+	Base http.RoundTripper
 	// AllowPlain lets the host be asked by plain HTTP if it does not speak TLS.
 	// With OnlyPlain, TLS is not tried.
 	AllowPlain, OnlyPlain bool
@@ -86,8 +90,7 @@ func lacksTLS(err error) bool {
 }
 
 func (t *Transport) send(req *http.Request, scheme string) (*http.Response, error) {
-	ctx, progress := netfault.Watch(req.Context())
-	out := req.WithContext(ctx)
+	out := ptr.To(*req)
 	if req.URL.Scheme != scheme {
 		out.URL = ptr.To(*req.URL)
 		out.URL.Scheme = scheme
@@ -96,14 +99,21 @@ func (t *Transport) send(req *http.Request, scheme string) (*http.Response, erro
 	if out.Body, err = replay.Body(req); err != nil {
 		return nil, unreadableBody(err)
 	}
-	resp, err := t.withIdentity(out)
+	progress := new(netfault.Progress)
+	hooks := progress.Hooks()
+	ctx, dial := guard.Watch(out, t.Base, hooks)
+	sent := out.WithContext(httptrace.WithClientTrace(ctx, hooks))
+	resp, err := t.withIdentity(sent)
+	if err == nil && resp.Body == nil {
+		resp.Body = http.NoBody
+	}
+	if refusal := dial.End(resp, err); refusal != nil {
+		return nil, verdict.New(verdict.NextHost, refusal)
+	}
 	if err != nil {
 		return nil, verdict.NewNoResponse(out, progress, err)
 	}
-	progress.Release()
-	if resp.Request = out; resp.Body == nil {
-		resp.Body = http.NoBody
-	}
+	resp.Request = out.WithContext(dial.Record(out.Context()))
 	return resp, nil
 }
 

@@ -1,11 +1,19 @@
-// Package guard decides where a registry may send us, by a redirect or by naming
-// a token endpoint. A tenant can run a registry, and must not reach the
-// controller's private network through it, or draw a credential onto plain HTTP.
+// Package guard decides where a registry may send us: by a redirect, by naming a
+// token endpoint, or by a URL for an upload or a layer. A tenant can run a registry, and must
+// not reach the controller's private network through it, or draw a credential onto plain HTTP.
+//
+// A URL is judged twice: by its spelling before it is asked for, and by the address
+// that its name leads to before the request is sent there.
 package guard
 
 import (
+	"context"
+	"net/http"
 	"net/url"
+	"path"
+	"strings"
 
+	"github.com/ctxchain/ctxchain/internal/regname"
 	"github.com/ctxchain/ctxchain/keychain"
 )
 
@@ -17,62 +25,156 @@ type Policy struct {
 	Mirror bool
 	// AllowsPlain reports whether the operator allows plain HTTP to a host. Nil allows it to none.
 	AllowsPlain func(host string) bool
+	// BlockedBy, unless it is nil, returns the file that blocks a repository or a whole host, or "".
+	BlockedBy func(host, repository string) string
 	// These lift one guard each. None lifts the guard on link-local addresses.
 	AllowPlainRealm, AllowPrivateRealm, AllowPrivateRedirect bool
 }
 
-// Realm returns why a token endpoint must not be asked, or nil. named is the URL whose response named it.
-func (p *Policy) Realm(named, realm *url.URL) *keychain.Error {
-	const subject = "the registry's token realm is "
-	if e := p.checkAddress(subject, named, realm, p.AllowPrivateRealm, "AllowPrivateRealm"); e != nil {
-		return e
-	}
-	if p.downgrades(named, realm) && !p.AllowPlainRealm {
-		return blocked(subject+"plain HTTP", "make the realm HTTPS, or "+setting("AllowPlainRealm"))
-	}
-	return nil
+// A place is a host's name, with the kind of address that it was found at.
+type place struct {
+	name  string
+	class class
 }
 
-// Redirect returns why a redirect must not be followed, or nil. Plain HTTP is
-// allowed where the caller will verify the content by its digest.
-func (p *Policy) Redirect(from, to *url.URL, verified bool) *keychain.Error {
-	const subject = "the registry redirects to "
-	if e := p.checkAddress(subject, from, to, p.AllowPrivateRedirect, "AllowPrivateRedirect"); e != nil {
-		return e
-	}
-	if p.downgrades(from, to) && !verified {
-		return blocked(subject+"plain HTTP", "to allow that, list the host that it redirects to in resolve.Options.PlainHTTP")
-	}
-	return nil
+// A Referral is a registry's sending us somewhere else. It holds what is needed to
+// judge the address, once that is known. The zero value is no referral.
+type Referral struct {
+	subject  string // how an error about it begins
+	setting  string // that lifts the guard
+	lifted   bool
+	registry place
+	from     place // the host that gave the URL, which is the registry unless that has redirected
 }
 
-// IsOtherPrivateHost reports whether host is at an address that is not public, and is not the image's own registry.
-func (p *Policy) IsOtherPrivateHost(host string) bool {
-	port := func(host string) string { return (&url.URL{Host: host}).Port() }
-	return classOf(host) != public && (p.Mirror || dialled(host) != dialled(p.Registry) || port(host) != port(p.Registry))
+type referralKey struct{}
+
+// Mark returns the context for the request that follows r.
+func (r Referral) Mark(ctx context.Context) context.Context {
+	return context.WithValue(ctx, referralKey{}, r)
 }
 
-func (p *Policy) checkAddress(subject string, from, to *url.URL, lifted bool, field string) *keychain.Error {
-	class := classOf(to.Host)
-	switch name := dialled(to.Host); {
-	case class == public, name == dialled(p.Registry), name == dialled(from.Host):
+// ReferralOf returns the referral that req follows.
+func ReferralOf(req *http.Request) Referral {
+	r, _ := req.Context().Value(referralKey{}).(Referral)
+	return r
+}
+
+// referral begins one that was given in the response to from.
+func referral(from *http.Request, subject, setting string, lifted bool) Referral {
+	r := Referral{subject: subject, setting: setting, lifted: lifted, from: placeOf(from)}
+	r.registry = r.from
+	if earlier := ReferralOf(from); earlier != (Referral{}) {
+		r.registry = earlier.registry
+	}
+	return r
+}
+
+// Realm returns the referral to a token endpoint that the response to from has named, or why that must not be asked.
+func (p *Policy) Realm(from *http.Request, realm *url.URL) (Referral, *keychain.Error) {
+	r := referral(from, "the registry's token realm is ", "AllowPrivateRealm", p.AllowPrivateRealm)
+	if e := r.checkSpelling(realm); e != nil {
+		return r, e
+	}
+	if p.downgrades(from.URL, realm) && !p.AllowPlainRealm {
+		return r, blocked(r.subject+"plain HTTP", "make the realm HTTPS, or "+setting("AllowPlainRealm"))
+	}
+	return r, p.checkBlock(r, realm, "")
+}
+
+// Redirect returns the referral by a redirect, or why that must not be followed. Plain
+// HTTP is allowed where the content will be verified by its digest.
+func (p *Policy) Redirect(from *http.Request, to *url.URL, verified bool) (Referral, *keychain.Error) {
+	r := referral(from, "the registry redirects to ", "AllowPrivateRedirect", p.AllowPrivateRedirect)
+	if e := r.checkSpelling(to); e != nil {
+		return r, e
+	}
+	if p.downgrades(from.URL, to) && !verified {
+		return r, blocked(r.subject+"plain HTTP", "to allow that, list the host that it redirects to in resolve.Options.PlainHTTP")
+	}
+	// Blocks go by prefix, so what follows the repository's name in the path does no harm.
+	repository, inAPI := strings.CutPrefix(path.Clean(to.Path), "/v2/")
+	if !inAPI {
+		repository = ""
+	}
+	return r, p.checkBlock(r, to, repository)
+}
+
+// Foreign returns the referral to a URL at the policy's own host that some unknown
+// registry has given, as for a foreign layer, or why that must not be asked for. It
+// may be where an image's name could have sent us too.
+func (p *Policy) Foreign(to *url.URL) (Referral, *keychain.Error) {
+	lifted := to.Scheme == "https" || p.allowsPlain(to.Host) || p.AllowPrivateRedirect
+	r := Referral{subject: "the URL is at ", setting: "AllowPrivateRedirect", lifted: lifted}
+	return r, r.checkSpelling(to)
+}
+
+func (r Referral) checkSpelling(to *url.URL) *keychain.Error {
+	return r.check(place{dialled(to.Host), classOf(to.Host)}, false)
+}
+
+// check returns why we must not go to a place, or nil. verified means that the server
+// there has a trusted certificate for the place's name, or will have to show one.
+func (r Referral) check(to place, verified bool) *keychain.Error {
+	switch {
+	case to.class == public, to == r.registry, to == r.from:
 		return nil
-	case class == linkLocal, class == ambiguous:
-		return blocked(subject+string(class)+", which is never allowed", "")
-	case class == classOf(p.Registry), lifted:
+	case to.class == linkLocal, to.class == ambiguous:
+		return blocked(r.subject+string(to.class)+", which is never allowed", "")
+	case r.lifted:
+		return nil
+	case to.class == private && (verified || r.registry.class == private):
+		return nil
+	case to.class == loopback && r.registry.class == loopback && (verified || classOfName(r.registry.name) == loopback):
+		// A registry with an ordinary name that is dialled on loopback is most likely behind a tunnel, and not on this machine.
 		return nil
 	}
-	return blocked(subject+string(class), "to allow that, "+setting(field))
+	return blocked(r.subject+string(to.class), "to allow that, "+setting(r.setting))
+}
+
+// checkBlock leaves the registry's own host alone where no repository is named: a block
+// of the host may have an exception for the repository that we were asked about.
+func (p *Policy) checkBlock(r Referral, to *url.URL, repository string) *keychain.Error {
+	host := dialled(to.Host)
+	if strings.Contains(host, ":") {
+		host = "[" + host + "]"
+	}
+	if port := to.Port(); port != "" && (port != "80" || to.Scheme != "http") {
+		host += ":" + port
+	}
+	host = regname.Host(host)
+	if p.BlockedBy == nil || (repository == "" && host == regname.Host(p.Registry)) {
+		return nil
+	}
+	source := p.BlockedBy(host, repository)
+	if source == "" {
+		return nil
+	}
+	e := blocked(r.subject+"a registry that is blocked", "")
+	e.Message += " by " + source
+	return e
+}
+
+// IsOtherPrivateHost reports whether req went to an address that is not public, and not to the image's own registry.
+func (p *Policy) IsOtherPrivateHost(req *http.Request) bool {
+	at, registry := placeOf(req), &url.URL{Host: p.Registry}
+	return at.class != public && (p.Mirror || at.name != dialled(p.Registry) || req.URL.Port() != registry.Port())
 }
 
 func (p *Policy) downgrades(from, to *url.URL) bool {
-	return from.Scheme != "http" && to.Scheme == "http" && (p.AllowsPlain == nil || !p.AllowsPlain(to.Host))
+	return from.Scheme != "http" && to.Scheme == "http" && !p.allowsPlain(to.Host)
 }
+
+func (p *Policy) allowsPlain(host string) bool { return p.AllowsPlain != nil && p.AllowsPlain(host) }
 
 func setting(field string) string {
 	return "set " + field + " for this registry in resolve.Options.Hosts"
 }
 
 func blocked(message, hint string) *keychain.Error {
-	return &keychain.Error{Reason: keychain.Blocked, Message: message, Hint: hint}
+	e := &keychain.Error{Reason: keychain.Blocked, Message: message, Hint: hint}
+	if e.Tenant.Message = message; hint != "" {
+		e.Tenant.Hint = "ask the operator to allow that"
+	}
+	return e
 }

@@ -52,11 +52,12 @@ func (t *Transport) follow(req *http.Request, resp *http.Response) (*http.Reques
 	if err != nil || to.Hostname() == "" || (to.Scheme != "https" && to.Scheme != "http") {
 		return nil, verdict.Malformed("the registry redirects to something that is no HTTP URL")
 	}
-	if blocked := t.Guards.Redirect(from, to, verdict.ReadsBlob(req)); blocked != nil {
+	referral, blocked := t.Guards.Redirect(resp.Request, to, verdict.ReadsBlob(req))
+	if blocked != nil {
 		return nil, verdict.New(verdict.NextHost, blocked)
 	}
 
-	next := req.Clone(req.Context())
+	next := req.Clone(referral.Mark(req.Context()))
 	to.User = nil
 	next.URL, next.Host, next.Response = to, "", resp
 	if resp.StatusCode == http.StatusSeeOther && !verdict.IsRead(req) {
@@ -69,11 +70,12 @@ func (t *Transport) follow(req *http.Request, resp *http.Response) (*http.Reques
 		return next, nil
 	}
 	if verdict.IsForToken(next) && replay.HasBody(next) {
-		return nil, verdict.New(verdict.NextHost, &keychain.Error{
+		blocked := &keychain.Error{
 			Reason:  keychain.Blocked,
 			Message: "the registry's token endpoint redirects to another host, and the credential may not follow",
 			Hint:    "make the registry name that host as its realm",
-		})
+		}
+		return nil, verdict.New(verdict.NextHost, blocked.ShowToTenant())
 	}
 	// They stay off every later request, even one that comes back to the registry.
 	next.Header.Del("Authorization")

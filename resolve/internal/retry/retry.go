@@ -6,6 +6,7 @@ import (
 	"context"
 	"math/rand/v2"
 	"net/http"
+	"sync/atomic"
 	"time"
 
 	"github.com/ctxchain/ctxchain/internal/errs"
@@ -26,16 +27,20 @@ var Brief = Schedule{10 * time.Millisecond, 20 * time.Millisecond, 40 * time.Mil
 // leastSpare is the time that a shortened wait must leave for the try after it.
 const leastSpare = 500 * time.Millisecond
 
-// A Transport sends the requests of one call, one after another, so it has no lock.
+// A Transport sends the requests of one call with one credential. It is never changed.
 type Transport struct {
 	Next     http.RoundTripper
 	Schedule Schedule
 	// Listener, unless it is nil, hears of each response that asks for a pause, before the pause.
 	Listener Listener
+	// Outage is shared by all of the call's credentials at one host.
+	Outage *Outage
+}
 
-	// outage is the fault on which the schedule was last used up. A later request
-	// that meets it again is not repeated, or each credential would wait it out anew.
-	outage fault
+// An Outage holds the fault on which a call has last used up its schedule. A later request
+// that meets it again is not repeated, or each credential would wait it out anew.
+type Outage struct {
+	last atomic.Pointer[fault]
 }
 
 // A Listener lets other calls obey a Retry-After that this one has met.
@@ -58,8 +63,8 @@ func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
 			met.status, retryAfter = resp.StatusCode, netfault.RetryAfter(resp.Header)
 		}
 		wait, ok := t.wait(req.Context(), try, retryAfter)
-		if !ok || met == t.outage {
-			t.outage = met
+		if last := t.Outage.last.Load(); !ok || (last != nil && *last == met) {
+			t.Outage.last.Store(&met)
 			break
 		}
 		if !Sleep(req.Context(), wait) {
@@ -101,7 +106,7 @@ func (t *Transport) wait(ctx context.Context, try int, retryAfter time.Duration)
 		return 0, false
 	}
 	backoff := t.Schedule[try] + rand.N(t.Schedule[try]/10)
-	deadline, ok := ctx.Deadline()
+	deadline, ok := verdict.Deadline(ctx)
 	if !ok {
 		return max(backoff, retryAfter), true
 	}

@@ -70,7 +70,7 @@ func TestWhatIsRepeated(t *testing.T) {
 					rules = append(rules, memhttp.Once(``, fault))
 				}
 				next, began := memhttp.New(append(rules, memhttp.On(``, memhttp.Manifest))...), time.Now()
-				got, _ := send(rig.Within(t, cmp.Or(tt.deadline, time.Hour)), t, &retry.Transport{Next: next, Schedule: schedule}, tt.method, tt.body)
+				got, _ := send(rig.Within(t, cmp.Or(tt.deadline, time.Hour)), t, &retry.Transport{Next: next, Schedule: schedule, Outage: new(retry.Outage)}, tt.method, tt.body)
 				rig.Equal(t, "the status and the number of requests", []int{got, len(next.Take())}, []int{tt.status, tt.requests})
 				if waited := time.Since(began); waited < tt.waited || waited > tt.waited*11/10 {
 					t.Errorf("it waited %s on the fake clock, want %s", waited, tt.waited)
@@ -83,7 +83,7 @@ func TestWhatIsRepeated(t *testing.T) {
 func TestOneCallWaitsOutAnOutageOnce(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		next := memhttp.New()
-		layer := &retry.Transport{Next: next, Schedule: schedule}
+		layer := &retry.Transport{Next: next, Schedule: schedule, Outage: new(retry.Outage)}
 		var requests []int
 		for _, status := range []int{503, 503, 429} {
 			next.Prepend(memhttp.On(``, memhttp.Respond(status, "")))
@@ -100,7 +100,7 @@ func TestCancellationEndsAWait(t *testing.T) {
 		ctx, cancel := context.WithCancel(t.Context())
 		time.AfterFunc(time.Minute, cancel)
 		next, began := memhttp.New(memhttp.On(``, memhttp.Respond(429, "", "Retry-After", "3600"))), time.Now()
-		_, err := send(ctx, t, &retry.Transport{Next: next, Schedule: schedule}, "GET", nil)
+		_, err := send(ctx, t, &retry.Transport{Next: next, Schedule: schedule, Outage: new(retry.Outage)}, "GET", nil)
 		rig.Error(t, err, keychain.Canceled)
 		rig.Equal(t, "time on the fake clock", time.Since(began), time.Minute)
 	})

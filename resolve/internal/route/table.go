@@ -211,9 +211,22 @@ func (s *state) network(host string) *Settings {
 	return nil
 }
 
+// Blocks reports whether the table blocks anything.
+func (t *Table) Blocks() bool { return t != nil && t.state != nil && t.state.blocks() }
+
+// BlockedBy returns the source that forbids contacting a name, or "" if none does.
+func (t *Table) BlockedBy(host, repository string) string {
+	if !t.Blocks() {
+		return ""
+	}
+	return t.state.blocker(host, repository)
+}
+
+func (s *state) blocks() bool { return !s.Blocks.empty() || s.blocking != nil }
+
 // blocker returns the source that forbids contacting a name, or "" if none does.
 func (s *state) blocker(host, repository string) (source string) {
-	if s.Blocks.empty() && s.blocking == nil {
+	if !s.blocks() {
 		return ""
 	}
 	host = plainest(host)

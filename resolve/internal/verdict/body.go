@@ -66,6 +66,12 @@ func IsWebPage(resp *http.Response) bool {
 	return strings.HasPrefix(resp.Header.Get("Content-Type"), "text/html")
 }
 
+// IsPageForWrite reports whether a write was answered by a web page that says 200, as a gateway's
+// login page does. Clients take that for success. It reads such a body into memory.
+func IsPageForWrite(resp *http.Response) bool {
+	return resp.StatusCode == http.StatusOK && IsWebPage(resp) && !IsRead(beforeRedirects(resp.Request)) && bodyOf(resp).isPage
+}
+
 // Discard closes a response that is not needed. It reads a short body first, so that the connection can be used again.
 func Discard(resp *http.Response) {
 	if resp == nil {
@@ -92,22 +98,26 @@ func Preload(resp *http.Response) error {
 	if resp.StatusCode >= http.StatusMultipleChoices || req.Method == http.MethodHead {
 		return nil
 	}
-	limit, tooLarge := int64(maxManifest), "the manifest is larger than the limit of 4 MiB"
-	if IsForToken(req) {
-		limit, tooLarge = maxTokenResponse, "the token response is larger than the limit of 1 MiB"
-	} else if !ReadsManifest(req) {
+	const manifestTooLarge = "the manifest is larger than the limit of 4 MiB"
+	limit, tooLarge := int64(maxManifest), Malformed(manifestTooLarge)
+	switch {
+	case IsForToken(req):
+		limit, tooLarge = maxTokenResponse, Malformed("the token response is larger than the limit of 1 MiB")
+	case !ReadsManifest(req):
 		return nil
+	case resp.Header.Get("Docker-Content-Digest") != "": // so it is the image itself, and no stray answer
+		tooLarge = InvalidImage(manifestTooLarge)
 	}
 	defer resp.Body.Close()
 	if resp.ContentLength > limit {
-		return Malformed(tooLarge)
+		return tooLarge
 	}
 	data, err := io.ReadAll(io.LimitReader(resp.Body, limit+1))
 	switch {
 	case err != nil:
 		return NewNoResponse(req, new(netfault.Progress), err)
 	case int64(len(data)) > limit:
-		return Malformed(tooLarge)
+		return tooLarge
 	}
 	resp.Body = &loadedBody{bytes.NewReader(data), data}
 	return nil

@@ -34,8 +34,8 @@ type Explainer struct {
 	Anonymous bool
 	// Mirror means that the request went to a mirror, for which some hints differ.
 	Mirror bool
-	// Unquotable, unless it is nil, reports whether the text of a host must stay out of errors.
-	Unquotable func(host string) bool
+	// Unquotable, unless it is nil, reports whether the response to a request must stay out of errors.
+	Unquotable func(*http.Request) bool
 }
 
 // Explain returns the failure for what a layer's RoundTrip returned, which must be no success.
@@ -47,7 +47,7 @@ func (x Explainer) Explain(resp *http.Response, err error) *Failure {
 		return x.explainNoResponse(lost)
 	}
 	if err != nil {
-		return Malformed(scrub.Text(err.Error(), x.Secrets...))
+		return New(NextHost, &keychain.Error{Reason: keychain.RegistryUnavailable, Message: scrub.Text(err.Error(), x.Secrets...)})
 	}
 
 	f := &Failure{Verdict: Of(resp, nil), Status: resp.StatusCode}
@@ -70,18 +70,20 @@ func (x Explainer) Explain(resp *http.Response, err error) *Failure {
 	switch status := resp.StatusCode; {
 	case f.Refused() && lacks != "" && !x.Anonymous:
 		f.Summary = "the login was accepted, but lacks the scope " + lacks
-		f.Err.Message, f.Err.Hint = f.Summary, "check the name, or grant it"
+		f.Err.Message = f.Summary
+		advise(f.Err, "check the name, or grant it")
 	case f.Refused():
 		f.Err.Message = "denied (" + f.Summary + ")"
 		if status != http.StatusForbidden || said.Message == "" { // a 403 with a message may have any cause, and tells it
-			f.Err.Hint = "check the name and the login"
+			advise(f.Err, "check the name and the login")
 		}
 	case f.Reason == keychain.TLSFailure:
-		f.Err.Hint = tlsHint(netfault.ClientCertificate)
+		adviseOnTLS(f.Err, netfault.ClientCertificate)
 	case status == http.StatusProxyAuthRequired, body.isPage && f.Reason == keychain.Blocked:
-		f.Err.Hint = ProxyHint
+		adviseOperator(f.Err, proxyHint)
 	case from == redirectTarget && f.Reason == keychain.Blocked && (isRefusal(resp, body) || hidesFromGuests(resp, body)):
-		f.Err.Message, f.Err.Hint = f.Err.Message+", and no credential follows a redirect", "name the image by that host"
+		f.Err.Message += ", and no credential follows a redirect"
+		advise(f.Err, "name the image by that host")
 		f.Summary = f.Err.Message
 	}
 	return f
@@ -89,7 +91,7 @@ func (x Explainer) Explain(resp *http.Response, err error) *Failure {
 
 // quote returns the server's own reason, cleaned, and the scope that it says a token lacks.
 func (x Explainer) quote(resp *http.Response, body *errorBody) (said transport.Diagnostic, lacks string) {
-	if x.Unquotable != nil && x.Unquotable(resp.Request.URL.Host) {
+	if x.Unquotable != nil && x.Unquotable(resp.Request) {
 		return said, ""
 	}
 	said.Code, said.Message = transport.ErrorCode(scrub.Clip(x.clean(body.code), 64)), x.clean(body.message)
@@ -152,7 +154,7 @@ func responseError(resp *http.Response, said transport.Diagnostic) *transport.Er
 // must not be quoted as it is. Clients put unexpected bodies into their errors.
 func (x Explainer) Censor(resp *http.Response) {
 	body := bodyOf(resp)
-	unquotable := x.Unquotable != nil && x.Unquotable(resp.Request.URL.Host)
+	unquotable := x.Unquotable != nil && x.Unquotable(resp.Request)
 	if !unquotable && !scrub.Reveals(string(body.data), x.Secrets...) {
 		return
 	}
@@ -162,8 +164,17 @@ func (x Explainer) Censor(resp *http.Response) {
 	resp.Header.Del("Content-Length")
 }
 
-// ProxyHint is for a response that seems to come from something between us and the registry.
-const ProxyHint = "a proxy or web filter may be in the way; check its rules and the proxy variables"
+const (
+	// proxyHint is for a response that seems to come from something between us and the registry.
+	proxyHint   = "a proxy or web filter may be in the way; check its rules and the proxy variables"
+	askOperator = "ask the operator, whose log has more"
+)
+
+// advise gives a hint that a tenant can follow too.
+func advise(e *keychain.Error, hint string) { e.Hint, e.Tenant.Hint = hint, hint }
+
+// adviseOperator gives a hint about the program's own settings.
+func adviseOperator(e *keychain.Error, hint string) { e.Hint, e.Tenant.Hint = hint, askOperator }
 
 func (x Explainer) explainNoResponse(lost *NoResponse) *Failure {
 	v, fault := ofError(lost), *lost.Fault
@@ -174,41 +185,42 @@ func (x Explainer) explainNoResponse(lost *NoResponse) *Failure {
 		fault.Text = x.clean(fault.Text)
 	}
 	e := &keychain.Error{Reason: v.Reason, Message: string(lost.to) + ": " + fault.Text, Err: &fault}
+	e.Tenant.Message = string(lost.to) + ": " + fault.Kind.String()
 	switch {
 	case fault.Kind == netfault.DNS && lost.to == registry:
 		e.Message = "the registry's name does not resolve: " + fault.Text
 		if !x.Mirror {
 			e.Hint = "check the name; if the image is only on the node, add its registry to the skip list, resolve.Options.Skip"
+			e.Tenant.Hint = "check the name"
 		}
 	case fault.Kind == netfault.DNS:
 		e.Message = fmt.Sprintf("the name of %s, %s, does not resolve: %s", lost.to, scrub.Name(lost.hostname), fault.Text)
 	case fault.Kind == netfault.ProxyDenied:
-		e.Hint = "check the proxy's rules, and its login in the proxy variables"
+		adviseOperator(e, "check the proxy's rules, and its login in the proxy variables")
 	case fault.Kind == netfault.PlainHTTP && lost.to == registry && x.Mirror:
-		e.Hint = "if the mirror is meant to have no TLS, say so where it is configured"
+		adviseOperator(e, "if the mirror is meant to have no TLS, say so where it is configured")
 	case fault.Kind != netfault.PlainHTTP || lost.to == registry: // PlainHTTP changes no URL that a server gives us
-		e.Hint = tlsHint(fault.Kind)
+		adviseOnTLS(e, fault.Kind)
 	}
 	return &Failure{Verdict: v, Err: e, Summary: e.Message}
 }
 
-func tlsHint(kind netfault.Kind) string {
+func adviseOnTLS(e *keychain.Error, kind netfault.Kind) {
 	switch kind {
 	case netfault.Untrusted:
-		return "if it uses a private CA, trust that through resolve.Options.Hosts or SSL_CERT_FILE"
+		adviseOperator(e, "if it uses a private CA, trust that through resolve.Options.Hosts or SSL_CERT_FILE")
 	case netfault.WrongName:
-		return "use a name that is in the certificate, or have one issued for this name"
+		advise(e, "use a name that is in the certificate, or have one issued for this name")
 	case netfault.Expired:
-		return "renew the certificate, or correct this machine's clock"
+		advise(e, "renew the certificate, or correct this machine's clock")
 	case netfault.ClientCertificate:
-		return "give a client certificate for this host in resolve.Options.Hosts"
+		adviseOperator(e, "give a client certificate for this host in resolve.Options.Hosts")
 	case netfault.OldVersion:
-		return "enable TLS 1.2 or later on the server"
+		advise(e, "enable TLS 1.2 or later on the server")
 	case netfault.Handshake:
-		return "check the port, and whether the server wants a client certificate or an old cipher suite"
+		advise(e, "check the port, and whether the server wants a client certificate or an old cipher suite")
 	case netfault.PlainHTTP:
-		return "if the registry is meant to have no TLS, list it in resolve.Options.PlainHTTP"
+		adviseOperator(e, "if the registry is meant to have no TLS, list it in resolve.Options.PlainHTTP")
 	default:
-		return ""
 	}
 }

@@ -42,7 +42,7 @@ func TestCensor(t *testing.T) {
 	}{
 		"a harmless body stays":       {verdict.Explainer{Secrets: []string{"another"}}, body},
 		"a secret is hidden":          {verdict.Explainer{Secrets: []string{"zqXk9Q7"}}, `{"errors":[{"code":"","message":"no repository for [redacted]"}]}`},
-		"an unquotable host is muted": {verdict.Explainer{Unquotable: func(string) bool { return true }}, `{"errors":null}`},
+		"an unquotable host is muted": {verdict.Explainer{Unquotable: func(*http.Request) bool { return true }}, `{"errors":null}`},
 	} {
 		resp, err := memhttp.New(memhttp.On(``, memhttp.Respond(404, body))).RoundTrip(withToken("GET", manifestURL))
 		rig.NoError(t, err)

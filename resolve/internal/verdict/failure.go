@@ -9,8 +9,11 @@ import (
 	"github.com/ctxchain/ctxchain/keychain"
 )
 
-// A Failure is a verdict with its explanation. Its texts are safe to show. It may
+// A Failure is a verdict with its explanation. Its texts hold no secret. It may
 // be shared between lookups, so it is never changed.
+//
+// If it quotes a response, Err.Tenant has no Message. Whether a tenant may read the
+// server's words depends on whose credential they were said to, which only the search knows.
 type Failure struct {
 	Verdict
 	// Err is the error of the lookup, if this failure proves the most telling.
@@ -33,9 +36,27 @@ func New(next Next, err *keychain.Error) *Failure {
 	return &Failure{Verdict: Verdict{Next: next, Reason: err.Reason}, Err: err, Summary: err.Message}
 }
 
+// Plain returns a failure whose message is in fixed words, so that anybody may read it.
+func Plain(next Next, reason keychain.Reason, message string) *Failure {
+	return New(next, (&keychain.Error{Reason: reason, Message: message}).ShowToTenant())
+}
+
 // Malformed returns the failure for a response that breaks the protocol, or one of our limits.
 func Malformed(message string) *Failure {
-	return New(NextHost, &keychain.Error{Reason: keychain.RegistryUnavailable, Message: message})
+	return Plain(NextHost, keychain.RegistryUnavailable, message)
+}
+
+// InvalidImage returns the failure for content that is broken at every host, and will be until it is pushed again.
+func InvalidImage(message string) *Failure {
+	e := &keychain.Error{Reason: keychain.InvalidImage, Message: message, Hint: "build and push the image again"}
+	return New(NextHost, e.ShowToTenant())
+}
+
+// WebPage returns the failure for a success that has come from something other than the registry.
+func WebPage() *Failure {
+	f := Plain(NextHost, keychain.Blocked, "a web page answered in its place")
+	f.Err.Hint, f.Err.Tenant.Hint = proxyHint, askOperator
+	return f
 }
 
 // Interrupted returns the failure for a wait, on behalf of req, that the end of ctx has cut short.
@@ -44,10 +65,12 @@ func Interrupted(ctx context.Context, req *http.Request) *Failure {
 }
 
 func interrupted(ended error, waitedFor party) *Failure {
+	f := Plain(Fail, keychain.Canceled, "cancelled while waiting for "+string(waitedFor))
 	if errors.Is(ended, context.DeadlineExceeded) {
-		return New(NextHost, &keychain.Error{Reason: keychain.RegistryUnavailable, Message: string(waitedFor) + ": no answer in time", Err: ended})
+		f = Plain(NextHost, keychain.RegistryUnavailable, string(waitedFor)+": no answer in time")
 	}
-	return New(Fail, &keychain.Error{Reason: keychain.Canceled, Message: "cancelled while waiting for " + string(waitedFor), Err: ended})
+	f.Err.Err = ended
+	return f
 }
 
 // A NoResponse is the error for a request that got no response. An [Explainer] makes a Failure of it.

@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"net/url"
 	"strings"
+	"time"
 
 	"github.com/ctxchain/ctxchain/internal/regname"
 )
@@ -27,6 +28,24 @@ func ForToken(ctx context.Context) context.Context {
 
 // IsForToken reports whether req goes to a token endpoint.
 func IsForToken(req *http.Request) bool { return req.Context().Value(tokenRequestKey{}) != nil }
+
+type deadlineKey struct{}
+
+// Detach returns a context for a request that goes on after its caller has left. [Deadline] still gives the caller's.
+func Detach(ctx context.Context) context.Context {
+	if deadline, ok := Deadline(ctx); ok {
+		ctx = context.WithValue(ctx, deadlineKey{}, deadline)
+	}
+	return context.WithoutCancel(ctx)
+}
+
+// Deadline returns the time by which the caller wants an outcome, and after which no request is repeated.
+func Deadline(ctx context.Context) (time.Time, bool) {
+	if deadline, ok := ctx.Value(deadlineKey{}).(time.Time); ok {
+		return deadline, true
+	}
+	return ctx.Deadline()
+}
 
 type guestKey struct{}
 

@@ -1,0 +1,200 @@
+package guard
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"io"
+	"net"
+	"net/http"
+	"net/http/httptrace"
+	"net/netip"
+	"net/url"
+	"slices"
+	"strings"
+	"sync/atomic"
+
+	"github.com/ctxchain/ctxchain/internal/errs"
+	"github.com/ctxchain/ctxchain/internal/netfault"
+	"github.com/ctxchain/ctxchain/keychain"
+)
+
+// A Dial learns the address that one request is sent to. If the request follows a referral,
+// it stops that before a byte of it is written to an address that the referral may not lead to.
+//
+// It works through net/http's trace hooks, so it holds for a caller's own transport, and for
+// a connection that was opened for another request. Those run in the transport's
+// goroutines, so the fields that change are atomic.
+type Dial struct {
+	url      *url.URL
+	referral Referral
+	cancel   context.CancelFunc // nil unless there is an address to judge
+
+	proxied atomic.Bool // the connection is to a proxy, and the name is the proxy's to judge
+	reached atomic.Pointer[class]
+	refusal atomic.Pointer[keychain.Error]
+}
+
+type dialKey struct{}
+
+// Watch adds to the hooks, and returns the context with which to send req. base is
+// the transport that will carry it. Pass that one's outcome to [Dial.End].
+func Watch(req *http.Request, base http.RoundTripper, hooks *httptrace.ClientTrace) (context.Context, *Dial) {
+	d := &Dial{url: req.URL, referral: ReferralOf(req)}
+	ctx := req.Context()
+	standard, known := base.(*http.Transport)
+	if known {
+		d.proxied.Store(usesProxy(standard.Proxy, req))
+	} else {
+		hooks.GetConn = then(hooks.GetConn, d.noticeProxy)
+	}
+	hooks.GotConn = then(hooks.GotConn, func(info httptrace.GotConnInfo) {
+		state := tlsState(info.Conn)
+		if !known && state.NegotiatedProtocol == "h2" && usesProxy(http.ProxyFromEnvironment, req) {
+			d.proxied.Store(true) // HTTP/2 names the server in GetConn, even through a proxy
+		}
+		d.gotConn(info.Conn, state)
+	})
+	if d.referral == (Referral{}) {
+		return ctx, d
+	}
+	if _, err := netip.ParseAddr(dialled(req.URL.Host)); err == nil { // its spelling has said all
+		return ctx, d
+	}
+	hooks.DNSDone = then(hooks.DNSDone, d.resolved)
+	ctx, d.cancel = context.WithCancel(netfault.WithDialCheck(ctx, d.mayConnect))
+	return ctx, d
+}
+
+func then[T any](first, second func(T)) func(T) {
+	return func(v T) {
+		first(v)
+		second(v)
+	}
+}
+
+func usesProxy(proxy func(*http.Request) (*url.URL, error), req *http.Request) bool {
+	if proxy == nil {
+		return false
+	}
+	u, _ := proxy(req) // the transport reports any error
+	return u != nil
+}
+
+// noticeProxy is for a transport whose settings cannot be read. It has a proxy if it connects to another host.
+func (d *Dial) noticeProxy(address string) {
+	port := cmp.Or(d.url.Port(), map[string]string{"http": "80", "https": "443"}[d.url.Scheme])
+	if isASCII(d.url.Host) && !strings.EqualFold(address, net.JoinHostPort(d.url.Hostname(), port)) {
+		d.proxied.Store(true)
+	}
+}
+
+func tlsState(conn net.Conn) tls.ConnectionState {
+	if secure, ok := conn.(interface{ ConnectionState() tls.ConnectionState }); ok {
+		return secure.ConnectionState()
+	}
+	return tls.ConnectionState{}
+}
+
+// check returns why the request must not go to addr, or nil.
+func (d *Dial) check(addr netip.Addr, verified bool) *keychain.Error {
+	if d.cancel == nil || d.proxied.Load() || !addr.IsValid() {
+		return nil
+	}
+	return d.referral.check(place{dialled(d.url.Host), classOfAddress(addr)}, verified)
+}
+
+// mayConnect keeps our own transport from connecting at all. That goes on to the name's other addresses.
+func (d *Dial) mayConnect(address string) error {
+	if refusal := d.check(addressOf(address), d.url.Scheme == "https"); refusal != nil {
+		return refusal
+	}
+	return nil
+}
+
+// resolved ends a request whose name has no address that it may go to, whether or not anybody listens there.
+func (d *Dial) resolved(info httptrace.DNSDoneInfo) {
+	var refusal *keychain.Error
+	allowed := slices.ContainsFunc(info.Addrs, func(ip net.IPAddr) bool {
+		addr, _ := netip.AddrFromSlice(ip.IP)
+		refusal = d.check(addr, d.url.Scheme == "https")
+		return refusal == nil
+	})
+	if !allowed && refusal != nil {
+		d.refuse(refusal)
+	}
+}
+
+func (d *Dial) gotConn(conn net.Conn, state tls.ConnectionState) {
+	addr := addressOf(conn.RemoteAddr().String())
+	if addr.IsValid() && !d.proxied.Load() {
+		reached := classOfAddress(addr)
+		d.reached.Store(&reached)
+	}
+	refusal := d.check(addr, len(state.VerifiedChains) > 0)
+	if refusal == nil {
+		return
+	}
+	d.refuse(refusal)
+	// HTTP/1.1 writes a request before it looks at its context. HTTP/2 looks first, and its connection may serve others.
+	if state.NegotiatedProtocol != "h2" {
+		_ = conn.Close()
+	}
+}
+
+func (d *Dial) refuse(refusal *keychain.Error) {
+	d.refusal.Store(refusal)
+	d.cancel()
+}
+
+// addressOf returns the zero value for what is no IP address with a port, such as a Unix socket.
+func addressOf(address string) netip.Addr {
+	parsed, _ := netip.ParseAddrPort(address)
+	return parsed.Addr()
+}
+
+// End takes the outcome of the request, and returns why the request was stopped, or nil.
+func (d *Dial) End(resp *http.Response, err error) *keychain.Error {
+	refusal := d.refusal.Load()
+	switch {
+	case d.cancel == nil:
+		return nil
+	case err != nil:
+		d.cancel()
+		if byDialer, ok := errs.AsType[*keychain.Error](err); ok && byDialer.Reason == keychain.Blocked {
+			return byDialer
+		}
+	case refusal != nil:
+		_ = resp.Body.Close()
+	default:
+		resp.Body = cancellingBody{resp.Body, d.cancel}
+	}
+	return refusal
+}
+
+// A cancellingBody releases its request's context when it is closed.
+type cancellingBody struct {
+	io.ReadCloser
+	cancel context.CancelFunc
+}
+
+func (b cancellingBody) Close() error {
+	defer b.cancel()
+	return b.ReadCloser.Close()
+}
+
+// Record returns the context for the request that stands in the response. It tells the guards where that came from.
+func (d *Dial) Record(ctx context.Context) context.Context {
+	return context.WithValue(ctx, dialKey{}, d)
+}
+
+// placeOf returns where a request that has a response was sent.
+func placeOf(req *http.Request) place {
+	at := place{dialled(req.URL.Host), classOf(req.URL.Host)}
+	if d, ok := req.Context().Value(dialKey{}).(*Dial); ok && at.class == public {
+		if reached := d.reached.Load(); reached != nil {
+			at.class = *reached
+		}
+	}
+	return at
+}
