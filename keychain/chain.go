@@ -1,11 +1,11 @@
 package keychain
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
 	"log/slog"
-	"maps"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -66,52 +66,51 @@ type Options struct {
 // while idle it has no goroutines. For and With return views, which are Chains
 // that share its cache and health.
 type Chain struct {
-	*core  // the only part that changes, under its own lock
+	*core  // the only part that changes
 	caches []*providerCache
 	root   bool // it is no view
 
 	workload    Workload
-	workloadKey string
+	workloadKey string // empty for the process itself
 	invalid     *Error // why every lookup on this view fails
 }
 
-var (
-	_ authn.Keychain        = (*Chain)(nil)
-	_ authn.ContextKeychain = (*Chain)(nil)
-)
+var _ authn.ContextKeychain = (*Chain)(nil)
 
 // A core is what a chain shares with its views.
+//
+// The lock order is: a providerCache's mutex, then any one of the core's mutex, the
+// reportQueue's and a bounded.Map's. No lock is held across I/O or a call of a user's code.
 type core struct {
 	opts        Options
-	closed      chan struct{}
+	life        context.Context //nolint:containedctx // it ends when the chain is closed
+	end         context.CancelFunc
 	reports     reportQueue
 	generations bounded.Map[string, *generation] // by namespace
 	// reads counts the reads that any SharedRead has begun. It orders reads and
 	// lookups, which a clock cannot: two of them may see the same time.
 	reads atomic.Uint64
 
-	mu        sync.Mutex          // guards the fields below, and is held to close closed
-	fetches   map[*fetch]struct{} // those in progress
-	resolvers io.Closer           // see link.Shared
+	mu        sync.Mutex // guards resolvers
+	resolvers io.Closer  // see link.Shared
+	fetches   sync.Map   // its keys are the *fetch values in progress
 }
 
 // New returns a chain that asks the providers in order. It does no I/O.
 func New(opts Options, providers ...Provider) *Chain {
-	if opts.Timeout <= 0 {
-		opts.Timeout = defaultTimeout
-	}
-	if opts.Patience <= 0 {
-		opts.Patience = defaultPatience
-	}
-	c := &Chain{root: true, core: &core{
-		opts:    opts,
-		closed:  make(chan struct{}),
-		reports: reportQueue{reporter: opts.Reporter, logger: opts.Logger},
-		fetches: map[*fetch]struct{}{},
-	}}
+	opts.Timeout = cmp.Or(max(opts.Timeout, 0), defaultTimeout)
+	opts.Patience = cmp.Or(max(opts.Patience, 0), defaultPatience)
+	c := &Chain{root: true, core: &core{opts: opts}}
+	c.life, c.end = context.WithCancel(context.Background())
 	c.generations.Pinned = func(g *generation) bool { return g.ofProcess }
-	c.generations.Evicted = func(g *generation) { g.ended.Store(true) } // since Invalidate could no longer find it
+	c.generations.Evicted = func(g *generation) { g.ended.Store(true) }
 	c.caches = c.newCaches(providers, inRoot)
+	if opts.Logger != nil {
+		c.OnChange(func(change Change) { logChange(opts.Logger, change) })
+	}
+	if opts.Reporter != nil {
+		c.OnChange(opts.Reporter)
+	}
 	return c
 }
 
@@ -166,30 +165,22 @@ func (c *Chain) Close() error {
 	if !c.root {
 		return nil
 	}
+	c.end()
 	c.mu.Lock()
-	if !c.isClosed() {
-		close(c.closed)
-	}
-	fetches, resolvers := slices.Collect(maps.Keys(c.fetches)), c.resolvers
+	resolvers := c.resolvers
 	c.mu.Unlock()
-
-	for _, f := range fetches {
-		f.cancel()
-	}
 	if resolvers != nil {
 		_ = resolvers.Close() // it cannot fail
 	}
 	for _, p := range c.caches {
-		for row := range p.rows.Values {
-			row.lapse(false) // on a closed chain, this stops its timer
-		}
+		p.lapseOutages() // on a closed chain, this stops their timers
 	}
 
 	grace, cancel := context.WithTimeout(context.Background(), closeGrace)
 	defer cancel()
-	for _, f := range fetches {
-		if !finishes(grace, f.returned) {
-			return &Error{Reason: ProviderTimeout, Provider: f.entry.cache.name, Message: "a fetch ignores cancellation and is still running"}
+	for key := range c.fetches.Range {
+		if f := key.(*fetch); !finishes(grace, f.returned) {
+			return &Error{Reason: ProviderTimeout, Provider: f.cache.name, Message: "a fetch ignores cancellation and is still running"}
 		}
 	}
 	if !finishes(grace, c.reports.drained()) {
@@ -198,21 +189,46 @@ func (c *Chain) Close() error {
 	return nil
 }
 
-func (c *core) isClosed() bool {
-	select {
-	case <-c.closed:
-		return true
-	default:
-		return false
-	}
-}
+func (c *core) isClosed() bool { return c.life.Err() != nil }
 
+// finishes reports whether done is nil, or is closed before ctx ends.
 func finishes(ctx context.Context, done <-chan struct{}) bool {
+	if done == nil {
+		return true
+	}
 	select {
 	case <-done:
 		return true
 	case <-ctx.Done():
 		return false
+	}
+}
+
+// A generation is the time from one invalidation of a namespace to the next.
+// Whatever is cached for the namespace points to the generation in which it was read.
+type generation struct {
+	ended     atomic.Bool
+	ofProcess bool // it is never evicted, so that tenants cannot push out the process's tokens
+}
+
+func (g *generation) isOver() bool { return g != nil && g.ended.Load() }
+
+// generationOf returns the present generation of a namespace, or of the process for "".
+func (c *core) generationOf(namespace string) *generation {
+	return c.generations.Ensure(namespace, bounded.Charge{}, func() *generation { return &generation{ofProcess: namespace == ""} })
+}
+
+// Invalidate drops what is cached for a namespace's workloads, remembered failures
+// too; "" means the process's own. It covers the chain, all of its views, and what
+// their providers keep in a [SharedRead]. A lookup that begins afterwards does not
+// use a fetch that began before. It does no I/O, and is cheap enough to call for
+// every event of an informer.
+func (c *Chain) Invalidate(namespace string) {
+	c.generations.Evict(namespace)
+	if namespace == "" {
+		for _, p := range c.caches {
+			p.lapseOutages() // so that the Reporter hears of it now
+		}
 	}
 }
 
@@ -230,9 +246,9 @@ func (c *Chain) canBegin(ctx context.Context, target authn.Resource, late Reason
 	case target == nil:
 		return (&Error{Reason: InvalidReference, Message: "the target is nil"}).ShowToTenant()
 	case c.isClosed():
-		return errClosed().forLookup(target, nil)
+		return errClosed().forLookup(target)
 	case ctx.Err() != nil:
-		return contextFailure(ctx, late, "before the lookup began").ShowToTenant().forLookup(target, nil)
+		return contextFailure(ctx, late, "before the lookup began").forLookup(target)
 	}
 	return nil
 }
@@ -240,7 +256,7 @@ func (c *Chain) canBegin(ctx context.Context, target authn.Resource, late Reason
 // permit returns why the workload may not use the target's registry, or nil. It is the one place that asks Options.Allow.
 func (c *Chain) permit(target authn.Resource) *Error {
 	if c.invalid != nil {
-		return c.invalid.forLookup(target, nil)
+		return c.invalid.forLookup(target)
 	}
 	if c.opts.Allow == nil || c.opts.Allow(c.Workload(), regname.Host(target.RegistryStr())) {
 		return nil

@@ -245,3 +245,13 @@ func TestExpiryDuringARecheck(t *testing.T) {
 		noError(t, accepting("new").try(t, chain, "new"))
 	})
 }
+
+// The monotonic clock stops while a laptop sleeps, and a credential's life does not.
+func TestExpiryGoesByTheWallClock(t *testing.T) {
+	chain := newChain(t, keychain.Options{}, newStub("p", keychain.Normal, issues(time.Hour, "a")))
+	noError(t, chain.Try(t.Context(), app, func(_ context.Context, c keychain.Credential) error {
+		equal(t, "Expires", c.Expires.String(), c.Expires.Round(0).String())
+		equal(t, "it expires", c.Expires.IsZero(), false)
+		return nil
+	}))
+}

@@ -5,11 +5,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
-	"golang.org/x/sync/singleflight"
-
 	"github.com/ctxchain/ctxchain/internal/errs"
+	"github.com/ctxchain/ctxchain/internal/fair"
+	"github.com/ctxchain/ctxchain/internal/flight"
 	"github.com/ctxchain/ctxchain/internal/scrub"
 )
 
@@ -19,17 +20,27 @@ const (
 	// One provider may have maxFetches in progress, and one namespace a quarter of them.
 	maxFetches          = 10_000
 	maxNamespaceFetches = maxFetches / 4
+	// maxCredentials bounds what a secret full of matching keys can make us keep and try.
+	maxCredentials = 100
 )
 
-// A fetch is one call of a provider's Fetch. Only abandoned changes, under the entry's lock.
+// A fetch is one call of a source's Fetch, which all lookups of the scope share. It runs
+// under the chain's Timeout, with its first caller's context values but no caller's deadline.
 type fetch struct {
-	fetchCall
-	entry       *entry
-	turn        *turn // nil unless the Scope limits its Concurrency
+	query
+	of          *entry
+	request     Request
+	previous    *cachedResult // the result that it rechecks, if any
+	readsBefore uint64        // see reader; it is set with request.Refused
 	started     time.Time
-	lastFailure *Error // of the fetch before this one
-	cancel      context.CancelFunc
+	lastFailure *Error        // of the fetch before this one
 	returned    chan struct{} // closed when Fetch has returned
+
+	// These are for a Scope with Concurrency.
+	turn        chan func()     // gives the function that ends the turn
+	queued      context.Context //nolint:containedctx // it ends with the fetch's wait for a turn
+	leaveQueues context.CancelFunc
+	wantedBy    []string // the namespaces in whose queues it waits
 
 	// abandoned is set if Fetch ignores its context. Nobody waits for it any more,
 	// but no other fetch starts until it returns, so it costs only one goroutine.
@@ -39,283 +50,245 @@ type fetch struct {
 // A pendingFetch is one caller's share in a fetch.
 type pendingFetch struct {
 	*fetch
-	done <-chan singleflight.Result
+	share flight.Share[answer]
 }
 
-// joinFetch is the one place where concurrent fetches are merged. It joins the
-// entry's fetch or starts one, or else returns why it cannot. The caller holds e.mu.
-func (e *entry) joinFetch(ctx context.Context, q *query, call fetchCall, previous *cachedResult) (providerResult, *pendingFetch) {
-	f := e.running.Load()
+// fetch joins the entry's fetch or starts one, or else returns why it cannot. readsBefore is
+// nil unless the caller's credentials have been refused. The caller holds the cache's lock.
+func (q *query) fetch(ctx context.Context, e *entry, readsBefore *uint64) answer {
+	p, namespace := q.cache, q.view.workload.Namespace
+	f := e.running
+	var release func()
 	switch {
+	case p.isClosed():
+		return answer{failure: errClosed()}
 	case f == nil:
-		var failure *Error
-		if f, ctx, failure = e.newFetch(ctx, call, q.limit); failure != nil {
-			return providerResult{failure: failure}, nil
+		if release = p.inProgress.TryAcquire(namespace); release == nil {
+			return p.throttled("the limit of 10,000 fetches in progress, or of 2,500 for one namespace, is reached")
 		}
-	case f.abandoned && e.state.Load().failure == nil: // its outage has ended, but this fetch has not
-		return e.storeFailure(e.cache.timeoutFailure(nil), time.Now()), nil
+		f = q.newFetch(e, readsBefore)
+	case f.abandoned && e.failure == nil: // its outage has ended, but the fetch has not
+		return p.storeFailure(e, p.timeoutFailure(nil))
 	case f.abandoned:
-		return providerResult{failure: e.cache.timeoutFailure(nil)}, nil
+		return answer{failure: p.timeoutFailure(nil)}
 	}
-	if f.turn != nil {
-		e.cache.gate.enqueue(f.turn, call.request.Workload.Namespace)
+	if f.scope.Concurrency > 0 && !slices.Contains(f.wantedBy, namespace) {
+		f.queueFor(namespace)
 	}
-	done := e.cache.fetches.DoChan(e.flightKey(), func() (any, error) { return f.run(ctx, previous), nil })
-	return providerResult{}, &pendingFetch{f, done}
+	// The run ends only after it has taken the lock, so one who finds e.running set joins it.
+	share := p.flights.Go(fmt.Sprintf("%p", f), func() answer { return f.run(ctx, release) })
+	return answer{pending: &pendingFetch{f, share}}
 }
 
-// flightKey names the entry, not its scope: an entry that was evicted just before
-// it fetched must not share a fetch with its successor.
-func (e *entry) flightKey() string { return fmt.Sprintf("%p", e) }
-
-// newFetch registers a fetch, and returns the context for it. That has the
-// caller's values, but not the caller's cancellation. The caller holds e.mu.
-func (e *entry) newFetch(ctx context.Context, call fetchCall, concurrency int) (*fetch, context.Context, *Error) {
-	p, c := e.cache, e.cache.core
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.isClosed() {
-		return nil, nil, errClosed()
+func (q *query) newFetch(e *entry, readsBefore *uint64) *fetch {
+	f := &fetch{query: *q, of: e, request: q.newRequest(), started: time.Now(), lastFailure: e.failure, returned: make(chan struct{})}
+	if q.scope.Concurrency > 0 {
+		f.turn = make(chan func())
+		f.queued, f.leaveQueues = context.WithTimeout(q.cache.life, q.cache.opts.Timeout)
 	}
-	if failure := p.countFetch(call.request.Workload.Namespace); failure != nil {
-		return nil, nil, failure
+	if readsBefore != nil {
+		f.request.Refused, f.readsBefore = true, *readsBefore
+	} else if c := e.cached; c != nil && due(c.recheckAt, f.started) && !due(c.expires, f.started) {
+		f.previous = c // the source may confirm a result whose only fault is its age
 	}
-	f := &fetch{fetchCall: call, entry: e, started: time.Now(), lastFailure: e.state.Load().failure, returned: make(chan struct{})}
-	if concurrency > 0 {
-		f.turn = newTurn(concurrency)
-	}
-	ctx = context.WithValue(context.WithoutCancel(ctx), readerKey{}, reader{c, call.readsBefore})
-	ctx, f.cancel = context.WithCancel(ctx)
-	c.fetches[f] = struct{}{}
-	e.running.Store(f)
-	return f, ctx, nil
+	e.running = f
+	q.cache.fetches.Store(f, nil)
+	return f
 }
 
-// countFetch counts one more fetch in progress, or returns the limit that forbids it.
-func (p *providerCache) countFetch(namespace string) *Error {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	switch {
-	case p.fetching >= maxFetches:
-		return &Error{Reason: ProviderThrottled, Provider: p.name, Message: "the limit of 10,000 fetches in progress is reached"}
-	case namespace != "" && p.fetchingFor[namespace] >= maxNamespaceFetches:
-		return (&Error{Reason: ProviderThrottled, Provider: p.name, Message: "the limit of 2,500 fetches in progress for one namespace is reached"}).ShowToTenant()
-	case p.fetchingFor == nil:
-		p.fetchingFor = map[string]int{}
+// queueFor asks for a turn in a namespace's name. A fetch waits in the queue of each
+// namespace that wants it, so that none is held up by the queue of another.
+func (f *fetch) queueFor(namespace string) {
+	f.wantedBy = append(f.wantedBy, namespace)
+	limit, programs := f.scope.Concurrency, f.cache.programs
+	if programs[limit] == nil {
+		programs[limit] = fair.New(limit, (limit+1)/2)
 	}
-	p.fetching++
-	p.fetchingFor[namespace]++
-	return nil
-}
-
-func (p *providerCache) uncountFetch(namespace string) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	p.fetching--
-	if p.fetchingFor[namespace]--; p.fetchingFor[namespace] == 0 {
-		delete(p.fetchingFor, namespace)
-	}
-}
-
-// awaitTurn returns nil once the fetch may run, or else why it never will.
-func (f *fetch) awaitTurn() *Error {
-	if f.turn == nil {
-		return nil
-	}
-	p := f.entry.cache
-	timer := time.NewTimer(p.core.opts.Timeout)
-	defer timer.Stop()
-	select {
-	case <-f.turn.admitted:
-		return nil
-	case <-p.core.closed:
-		return errClosed()
-	case <-timer.C:
-		message := fmt.Sprintf("only %d fetches run at a time, and half as many for one namespace; this one got no turn within %s", f.turn.limit, p.core.opts.Timeout)
-		return &Error{Reason: ProviderThrottled, Provider: p.name, Message: message}
-	}
-}
-
-// withdraw ends a fetch that has not run. That says nothing about the provider, so nothing is cached.
-func (f *fetch) withdraw() {
-	defer f.unregister()
-	f.entry.mu.Lock()
-	defer f.entry.mu.Unlock()
-	f.entry.clearRunning()
-}
-
-// clearRunning makes way for the next fetch. The caller holds e.mu, so that the
-// entry and singleflight agree on what is running.
-func (e *entry) clearRunning() {
-	e.running.Store(nil)
-	e.cache.fetches.Forget(e.flightKey())
-}
-
-// run returns the outcome of the fetch by the chain's Timeout, whatever the
-// provider does. So Fetch gets a goroutine of its own, in which it may ignore
-// ctx, panic or call runtime.Goexit.
-func (f *fetch) run(ctx context.Context, previous *cachedResult) providerResult {
-	if failure := f.awaitTurn(); failure != nil {
-		f.withdraw()
-		return providerResult{failure: failure}
-	}
-	p, began := f.entry.cache, time.Now()
-	overdue := time.NewTimer(p.core.opts.Timeout + timeoutGrace)
-	stored := make(chan providerResult, 1)
-	go func() {
-		ctx, cancel := context.WithTimeout(ctx, p.core.opts.Timeout)
-		defer cancel()
-		var result Result
-		failure := &Error{Reason: ProviderUnavailable, Provider: p.name, Message: "Fetch ended its goroutine without returning, as runtime.Goexit and t.Fatal do"}
-		defer func() { stored <- f.finish(result, previous, failure) }()
-		defer func() {
-			if overdue.Stop() {
-				p.observeFetch(began, failure)
+	go func(limiter *fair.Limiter) {
+		if release := limiter.Acquire(f.queued, namespace); release != nil {
+			select {
+			case f.turn <- release:
+			case <-f.queued.Done():
+				release()
 			}
-		}()
-		result, failure = p.callFetch(ctx, f.fetchCall, previous)
-		if failure == nil && previous != nil && due(previous.expires, time.Now()) { // what it confirmed has expired meanwhile
-			previous = nil
-			result, failure = p.callFetch(ctx, f.fetchCall, nil)
 		}
-	}()
+	}(programs[limit])
+}
 
+// run returns the outcome of the fetch by the chain's Timeout, whatever the source does.
+// It calls release once Fetch has returned.
+func (f *fetch) run(ctx context.Context, release func()) answer {
+	p, endTurn := f.cache, func() {}
+	finish := func(store func() answer) answer {
+		defer close(f.returned)
+		defer p.fetches.Delete(f)
+		endTurn()
+		release()
+		return f.settle(false, store)
+	}
+	if limit := f.scope.Concurrency; limit > 0 {
+		select {
+		case endTurn = <-f.turn:
+			f.leaveQueues()
+		case <-f.queued.Done(): // that says nothing about the source, so it is not stored
+			const format = "only %d fetches run at a time, and half as many for one namespace; this one got no turn within %s"
+			return finish(func() answer { return p.throttled(fmt.Sprintf(format, limit, p.opts.Timeout)) })
+		}
+	}
+
+	var result Result
+	var failure *Error
+	began := time.Now()
+	ended := flight.Catch(func() { result, failure = f.call(ctx) })
+	store := func(panicked error) answer {
+		failure = cmp.Or(p.failureOf(panicked), failure)
+		if failure != nil {
+			return finish(func() answer { return p.storeFailure(f.of, failure) })
+		}
+		return finish(func() answer { return p.storeResult(f.of, result, f.previous) })
+	}
 	select {
-	case r := <-stored:
-		return r
-	case <-overdue.C:
+	case err := <-ended:
+		p.observeFetch(began, cmp.Or(p.failureOf(err), failure))
+		return store(err)
+	case <-time.After(p.opts.Timeout + timeoutGrace):
 		p.observeFetch(began, p.timeoutFailure(nil))
-	case <-p.core.closed:
+	case <-p.life.Done():
 	}
-	if r, ok := f.abandon(); ok {
-		return r
-	}
-	return <-stored
+	timedOut := f.settle(true, func() answer { return p.storeFailure(f.of, p.timeoutFailure(nil)) })
+	go func() { store(<-ended) }() // an answer is cached however late it comes
+	return timedOut
 }
 
-// finish caches the outcome, however late it comes, and makes way for the next fetch.
-func (f *fetch) finish(result Result, previous *cachedResult, failure *Error) providerResult {
-	e := f.entry
-	defer f.unregister()
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	e.clearRunning()
-	switch {
-	case e.cache.core.isClosed():
-		return providerResult{failure: errClosed()}
-	case failure != nil:
-		return e.storeFailure(failure, time.Now())
+// settle stores the outcome of a fetch that has ended, or is abandoned.
+func (f *fetch) settle(abandoned bool, store func() answer) answer {
+	f.cache.mu.Lock()
+	defer f.cache.mu.Unlock()
+	f.abandoned = abandoned
+	if !abandoned {
+		f.of.running = nil
 	}
-	return e.storeResult(result, previous, time.Now())
+	if f.cache.isClosed() {
+		return answer{failure: errClosed()}
+	}
+	return store()
 }
 
-// abandon stops waiting for a Fetch that ignores its context. It reports false if that has just returned.
-func (f *fetch) abandon() (providerResult, bool) {
-	e := f.entry
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	if e.running.Load() != f {
-		return providerResult{}, false
-	}
-	if f.abandoned = true; e.cache.core.isClosed() {
-		return providerResult{failure: errClosed()}, true
-	}
-	return e.storeFailure(e.cache.timeoutFailure(nil), time.Now()), true
-}
+// call calls Fetch, and makes an *Error of whatever that returns.
+func (f *fetch) call(ctx context.Context) (Result, *Error) {
+	p, req := f.cache, f.request
+	ctx = context.WithValue(context.WithoutCancel(ctx), readerKey{}, reader{p.core, f.readsBefore})
+	ctx, cancel := context.WithTimeout(ctx, p.opts.Timeout)
+	defer cancel()
+	defer context.AfterFunc(p.life, cancel)()
 
-func (f *fetch) unregister() {
-	p := f.entry.cache
-	f.cancel()
-	if p.uncountFetch(f.request.Workload.Namespace); f.turn != nil {
-		p.gate.leave(f.turn)
+	if f.previous != nil {
+		req.Previous = p.normalize(f.previous.Result)
 	}
-	p.core.mu.Lock()
-	defer p.core.mu.Unlock()
-	delete(p.core.fetches, f)
-	close(f.returned)
-}
-
-// callFetch calls the provider, and makes an *Error of whatever goes wrong.
-func (p *providerCache) callFetch(ctx context.Context, call fetchCall, previous *cachedResult) (result Result, failure *Error) {
-	defer func() {
-		if r := recover(); r != nil {
-			failure = p.panicFailure(r)
-		}
-	}()
-	if previous != nil {
-		call.request.Previous = p.normalize(previous.Result)
+	result, err := f.source.Fetch(ctx, req)
+	if err == nil && f.previous != nil && due(f.previous.expires, time.Now()) { // what it confirmed has expired meanwhile
+		result, err = f.source.Fetch(ctx, f.request)
 	}
-	result, err := call.provider.Fetch(ctx, call.request)
-	if err == nil {
+	switch typed, isTyped := errs.AsType[*Error](err); {
+	case err == nil:
 		return p.normalize(result), nil
-	}
-	if typed, ok := errs.AsType[*Error](err); ok && typed.Reason != "" {
+	case isTyped && typed.Reason != "":
 		return Result{}, p.attribute(typed)
-	}
-	switch {
 	case ctx.Err() != nil:
 		return Result{}, p.timeoutFailure(err)
-	case errors.Is(err, context.DeadlineExceeded):
-		return Result{}, &Error{Reason: ProviderTimeout, Provider: p.name, Message: scrub.Text(err.Error()), Err: err}
 	}
-	return Result{}, &Error{Reason: ProviderUnavailable, Provider: p.name, Message: scrub.Text(err.Error()), Err: err}
+	return Result{}, p.failureOf(err)
+}
+
+// normalize returns a copy of r that the source cannot change, in which every Source is set and unique.
+func (p *providerCache) normalize(r Result) Result {
+	r.Notes = slices.Clone(r.Notes)
+	r.Deferred = slices.DeleteFunc(slices.Clone(r.Deferred), func(d Deferred) bool { return d.Provider == nil })
+	if len(r.Credentials) > maxCredentials {
+		r.Credentials = r.Credentials[:maxCredentials]
+		r.Notes = append(r.Notes, "credentials past the limit of 100 are left out")
+	}
+	r.Credentials = slices.DeleteFunc(slices.Clone(r.Credentials), Credential.Anonymous)
+	seen := map[string]int{}
+	for i, c := range r.Credentials {
+		c.Source = cmp.Or(c.Source, p.name)
+		seen[c.Source]++
+		if n := seen[c.Source]; n > 1 {
+			c.Source = fmt.Sprintf("%s #%d", c.Source, n)
+		}
+		c.Expires = c.Expires.Round(0) // the monotonic clock stops while a laptop sleeps
+		r.Credentials[i] = c.clone()
+	}
+	if r.Incomplete != nil {
+		r.Incomplete = p.attribute(r.Incomplete)
+	}
+	return r
+}
+
+// attribute returns a copy of a source's own error that names the provider, and nothing of one lookup.
+func (p *providerCache) attribute(failure *Error) *Error {
+	e := *failure
+	e.Provider, e.Message = p.name, scrub.Line(failure.message())
+	e.Target, e.Trace, e.tenantTrace = "", nil, nil
+	return &e
+}
+
+// failureOf explains an error that has no Reason. It returns nil for nil.
+func (p *providerCache) failureOf(err error) *Error {
+	if err == nil {
+		return nil
+	}
+	failure := &Error{Reason: ProviderUnavailable, Provider: p.name, Message: scrub.Text(err.Error()), Err: err}
+	if errors.Is(err, context.DeadlineExceeded) {
+		failure.Reason = ProviderTimeout
+	}
+	return failure
 }
 
 func (p *providerCache) timeoutFailure(cause error) *Error {
-	e := &Error{
-		Reason:   ProviderTimeout,
-		Provider: p.name,
-		Message:  fmt.Sprintf("no answer within %s", p.core.opts.Timeout),
-		Err:      errors.Join(context.DeadlineExceeded, cause),
-	}
-	return e.ShowToTenant()
+	message := fmt.Sprintf("no answer within %s", p.opts.Timeout)
+	return (&Error{Reason: ProviderTimeout, Provider: p.name, Message: message, Err: errors.Join(context.DeadlineExceeded, cause)}).ShowToTenant()
 }
 
-// wait waits for a fetch until the time limit, or without a limit if that is
-// zero. It reports false if the limit, or the end of ctx or of the chain, comes
-// first. In the last two cases it also returns the error that ends the lookup.
-func (q *query) wait(ctx context.Context, pending *pendingFetch, limit time.Time) (r providerResult, ok bool, stopped *Error) {
-	var limitReached <-chan time.Time
-	ctxDone := ctx.Done()
-	if len(pending.done) > 0 { // a result that is ready wins over a time that is up
-		ctxDone = nil
-	} else if !limit.IsZero() {
-		timer := time.NewTimer(time.Until(limit))
-		defer timer.Stop()
-		limitReached = timer.C
+func (p *providerCache) throttled(message string) answer {
+	return answer{failure: (&Error{Reason: ProviderThrottled, Provider: p.name, Message: message}).ShowToTenant()}
+}
+
+// wait waits for the record's pending answer until the limit, or without one if that is zero.
+// It reports whether ctx or the chain has ended first. Then the answer is that failure.
+func (r *record) wait(ctx context.Context, limit time.Time) (interrupted bool) {
+	f := r.pending
+	a, ok := f.share.Wait(ctx, limit)
+	switch {
+	case r.view.isClosed():
+		r.answer = answer{failure: errClosed()}
+		return true
+	case !ok && ctx.Err() != nil:
+		r.answer = answer{failure: f.interrupted(ctx)}
+		return true
+	case !ok:
+		return false
 	}
-	select {
-	case result := <-pending.done:
-		r = result.Val.(providerResult)
-	case <-limitReached:
-		return providerResult{}, false, nil
-	case <-ctxDone:
-		return providerResult{}, false, pending.interrupted(ctx)
+	r.cache.mu.Lock()
+	defer r.cache.mu.Unlock()
+	switch now := time.Now(); {
+	case a.cached == nil:
+	case due(a.cached.expires, now): // the caller skipped this fetch, and came back much later
+		a.Credentials, a.fromCache = unexpired(a.Credentials, now), true
+	case a.cached == f.of.cached: // a recheck may have confirmed a credential that is getting old
+		r.refreshIfDue(ctx, f.of, now)
 	}
-	if q.view.isClosed() {
-		return providerResult{}, false, errClosed()
-	}
-	if r.cached == nil {
-		return r, true, nil
-	}
-	if now := time.Now(); due(r.cached.expires, now) { // the caller skipped this fetch, and came back much later
-		r.credentials, r.fromCache = r.cached.unexpired(now), true
-	} else if state := pending.entry.state.Load(); state.cached == r.cached {
-		pending.entry.refreshIfDue(ctx, q, state, now) // a recheck may have confirmed a credential that is getting old
-	}
-	return r, true, nil
+	r.answer = a
+	return false
 }
 
 // interrupted returns the error for a caller whose ctx ended while it waited for f.
 func (f *fetch) interrupted(ctx context.Context) *Error {
-	e := contextFailure(ctx, ProviderTimeout, "while waiting for "+cmp.Or(f.entry.key.part, "its answer"))
-	if e.Reason != Canceled && f.lastFailure != nil {
-		// The last failure says more, and keeps the text the same from one retry to the next.
-		known := *f.lastFailure
-		known.Err, known.RetryAfter = errors.Join(ctx.Err(), known.Err), 0
-		return &known
+	e := contextFailure(ctx, ProviderTimeout, "while waiting for "+cmp.Or(f.key.part, "its answer"))
+	e.Provider = f.cache.name
+	if e.Reason != Canceled && f.lastFailure != nil { // that says more, and keeps the text the same from one retry to the next
+		*e = *f.lastFailure
+		e.Err, e.RetryAfter = errors.Join(ctx.Err(), e.Err), 0
 	}
-	e.Provider = f.entry.cache.name
-	e.Tenant.Message = contextFailure(ctx, ProviderTimeout, "while waiting for its answer").Message
 	return e
 }

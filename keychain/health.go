@@ -1,92 +1,153 @@
 package keychain
 
 import (
+	"cmp"
+	"maps"
 	"slices"
-	"sync"
-	"sync/atomic"
+	"strings"
 	"time"
 
 	"github.com/ctxchain/ctxchain/internal/bounded"
 )
 
-// maxOutages is how many failures of single scopes one row tells apart.
-const maxOutages = 16
+const (
+	// lapseAfter is how long a row is shown after it was last asked for. It is long, so that
+	// a source which is rarely needed stays degraded for as long as an alert needs to fire.
+	lapseAfter = 24 * time.Hour
+	// maxOutages is how many failures of single scopes one row tells apart.
+	maxOutages = 16
+)
 
-// A rowKey names the scopes that share a row in Status.
-type rowKey struct {
-	name     string // the Scope's Health, or else its Key
-	part     string // as in entryKey
-	workload string
-	shared   bool
-	lent     bool
+// health is what Status, the Reporter and the metrics know of one provider. The
+// providerCache's lock guards all of it. A row is degraded while it has an outage.
+// Otherwise it shows the best of its scopes, whichever was asked for last.
+type health struct {
+	rows bounded.Map[entryKey, *healthRow] // those that have had an outage
+	// best is the shared scope that stands for all of them in a workload's Status.
+	best *entry
 }
 
-// A healthRow holds the outages of one row. It exists only for a row that has had one.
-type healthRow struct {
-	cache *providerCache
-	key   rowKey
+// scopeHealth is one entry's part of its provider's health.
+type scopeHealth struct {
+	state     State
+	message   string // the failure's, or the notes of an empty result
+	since     time.Time
+	lastAsked time.Time
+	outage    *outage // the one that the entry is part of, if any
+}
 
-	mu         sync.Mutex // guards the fields below, and those of each outage but the atomic ones
-	outages    []*outage  // those that are not over, the oldest first
-	since      time.Time  // when the row last became degraded, or stopped being so
-	lapseTimer *time.Timer
+// ownRow returns the key of the row that the entry has to itself.
+func (e *entry) ownRow() entryKey {
+	row := e.key
+	if e.moved && row.workload != "" {
+		row.scope = "a mirror"
+	}
+	return row
+}
+
+// row returns the key of the entry's row, which has the Scope's Health in place of its Key if there is one.
+func (e *entry) row() entryKey {
+	row := e.ownRow()
+	if e.health != "" {
+		row.scope, row.part = e.health, ""
+	}
+	return row
+}
+
+// A healthRow holds the outages of one row.
+type healthRow struct {
+	key     entryKey
+	outages []*outage // those that are not over, the oldest first
+	shown   Row       // as it was last reported
+	timer   *time.Timer
 }
 
 // An outage is one cause of failure, and is shared by the scopes that fail for it.
 type outage struct {
 	failure    *Error // the latest
 	retryAt    time.Time
+	lastAsked  time.Time // of any of its scopes
 	generation *generation
-
-	lastAsked atomic.Int64 // when one of its scopes was last asked for, in Unix seconds
-	over      atomic.Bool  // its scopes should forget their failures
+	over       bool // its scopes should forget their failures
 }
 
-func (o *outage) lapsesAt() time.Time { return time.Unix(o.lastAsked.Load(), 0).Add(lapseAfter) }
+func (o *outage) hasLapsed() bool {
+	return o.generation.isOver() || time.Since(o.lastAsked) >= lapseAfter
+}
 
-// recordHealth tells the entry's row how a fetch has ended, and sets the outage
-// that the entry is part of from now on. failure is nil for a fetch that shows
-// that the whole source works. The caller holds e.mu.
-func (e *entry) recordHealth(next *entryState, failure *Error) {
-	if e.generation.isOver() {
-		return
+// isShown reports whether the entry has been asked for lately, and has not been invalidated since.
+func (e *entry) isShown() bool { return !e.generation.isOver() && time.Since(e.lastAsked) < lapseAfter }
+
+// noteAsked records that a lookup wants the entry.
+func (p *providerCache) noteAsked(e *entry, now time.Time) {
+	e.lastAsked = now
+	if e.outage != nil {
+		e.outage.lastAsked = now
 	}
-	last, key := e.state.Load().outage, e.rowKey()
-	row, ok := e.cache.rows.Get(key)
-	degrades := failure != nil && failure.degrades()
-	if !ok && !degrades {
+	p.offerAsBest(e)
+}
+
+func (p *providerCache) offerAsBest(e *entry) {
+	if e.key.shared && (p.best == nil || !p.best.isShown() || compareStates(e.state, p.best.state) < 0) {
+		p.best = e
+	}
+}
+
+// compareStates puts first the state that stands for a row which is not degraded.
+func compareStates(a, b State) int {
+	order := []State{StateReady, StateEmpty, StatePending, StateDegraded, StateUnusable}
+	return slices.Index(order, a) - slices.Index(order, b)
+}
+
+// noteFetch records how a fetch has ended. failure is nil if the whole source works, and
+// is not the entry's own if only a part of the source could not be read.
+func (p *providerCache) noteFetch(e *entry, result Result, failure *Error) {
+	last, was := e.outage, e.state
+	// A failure that counts as TargetCaused only because of who asked leaves the outage as it is.
+	sameOutage := failure != nil && last != nil && !last.over && sameCause(failure, last.failure)
+	degrades := failure != nil && (failure.degrades() || sameOutage)
+	switch {
+	case e.failure != nil && degrades:
+		e.state, e.message = StateDegraded, failure.Message
+	case e.failure != nil:
+		e.state, e.message = StateUnusable, failure.Message
+	case len(result.Credentials) == 0:
+		e.state, e.message = StateEmpty, strings.Join(result.Notes, "; ")
+	default:
+		e.state, e.message = StateReady, ""
+	}
+	if e.state != was {
+		e.since = time.Now()
+	}
+	e.outage = nil
+	p.offerAsBest(e)
+
+	row, ok := p.rows.Get(e.row())
+	if e.generation.isOver() || (!ok && !degrades) {
 		return
 	}
 	if !ok {
-		row = e.cache.rows.Ensure(key, bounded.Charge{Owner: e.namespace, Bytes: len(key.name) + len(failure.Message)}, func() *healthRow { return &healthRow{cache: e.cache, key: key} })
+		row = &healthRow{key: e.row()}
+		p.rows.Put(e.row(), row, bounded.Charge{Owner: e.namespace(), Bytes: len(row.key.scope) + len(failure.Message)})
 	}
-	row.change(Row{State: next.health, Message: next.message()}, func() {
-		own := !e.sharesRow()
-		row.end(func(o *outage) bool { return o.generation.isOver() })
-		switch {
-		case degrades:
-			next.outage = row.join(last, failure, own)
-			next.outage.failure, next.outage.retryAt, next.outage.generation = failure, next.retryAt, e.generation
-			next.outage.lastAsked.Store(max(next.outage.lastAsked.Load(), e.lastAsked.Load()))
-		case failure == nil:
-			row.end(func(o *outage) bool { return o == last || own || !o.failure.ScopeSpecific })
-		case slices.Contains(row.outages, last) && sameCause(failure, last.failure): // it counts as TargetCaused only because of who asked
-			next.outage, next.health = last, StateDegraded
-		default:
-			row.end(func(o *outage) bool { return o == last || own })
-		}
+	if degrades {
+		e.outage = row.join(last, failure, e.row() == e.key)
+		*e.outage = outage{failure: failure, retryAt: e.retryAt, lastAsked: e.lastAsked, generation: e.generation}
+	}
+	// The scope leaves its last outage, which ends that. Its success also ends any that concerns all scopes.
+	p.endOutages(row, Row{State: e.state, Message: e.message}, func(o *outage) bool {
+		return o != e.outage && (o == last || e.row() == e.key || o.generation.isOver() || (failure == nil && !o.failure.ScopeSpecific))
 	})
 }
 
 func sameCause(a, b *Error) bool { return a.Reason == b.Reason && a.Message == b.Message }
 
-// join returns the outage for a scope that has failed, and was part of last
-// before. own is set if no other scope has this row. The caller holds r.mu.
-func (r *healthRow) join(last *outage, failure *Error, own bool) *outage {
-	sameKind := func(o *outage) bool { return own || o.failure.ScopeSpecific == failure.ScopeSpecific }
-	r.end(func(o *outage) bool { return o == last && !sameKind(o) })
+// join returns the outage for a scope that has failed, and was part of last before. alone is set if no other scope has this row.
+func (r *healthRow) join(last *outage, failure *Error, alone bool) *outage {
 	for _, o := range r.outages {
-		if sameKind(o) && (o == last || own || !failure.ScopeSpecific || sameCause(o.failure, failure) || len(r.outages) >= maxOutages) {
+		sameKind := o.failure.ScopeSpecific == failure.ScopeSpecific
+		sameOutage := o == last || !failure.ScopeSpecific || sameCause(o.failure, failure) || len(r.outages) >= maxOutages
+		if alone || (sameKind && sameOutage) {
 			return o
 		}
 	}
@@ -94,76 +155,131 @@ func (r *healthRow) join(last *outage, failure *Error, own bool) *outage {
 	return r.outages[len(r.outages)-1]
 }
 
-// end ends the outages that isOver picks. The caller holds r.mu.
-func (r *healthRow) end(isOver func(*outage) bool) {
+// endOutages ends those of a row's outages that isOver picks, and reports any change
+// of the row. recovered is what to report if it is no longer degraded.
+func (p *providerCache) endOutages(r *healthRow, recovered Row, isOver func(*outage) bool) {
 	r.outages = slices.DeleteFunc(r.outages, func(o *outage) bool {
-		o.over.Store(isOver(o))
-		return o.over.Load()
+		o.over = isOver(o)
+		return o.over
 	})
-}
-
-// change calls edit under the row's lock, and reports what that changed.
-// otherwise is what to report if the row is no longer degraded.
-func (r *healthRow) change(otherwise Row, edit func()) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	before, was := r.degradedLocked()
-	edit()
-	if is := len(r.outages) > 0; is != was {
-		if r.since = time.Now(); r.key.shared {
-			r.cache.noteDegraded(r, is)
-		}
+	was, is := r.shown, recovered
+	if len(r.outages) > 0 {
+		is = failedRow(StateDegraded, r.outages[0].failure, r.outages[0].retryAt, r.key)
 	}
-	r.scheduleLapse()
+	is.Provider, is.Scope, is.Since = p.name, r.key.scope, was.Since
+	flipped := (is.State == StateDegraded) != (was.State == StateDegraded)
+	if flipped {
+		is.Since = time.Now()
+	}
+	r.shown = is
 
-	after, is := r.degradedLocked()
-	if !is {
-		after = otherwise
-		after.Provider, after.Scope, after.Since = r.cache.name, r.key.name, r.since
+	if r.timer != nil {
+		r.timer.Stop()
 	}
 	// Only the root chain's own scopes are reported. A tenant can make its scopes
 	// fail at will, and a provider that was added to a view is not the chain's.
-	reported := r.key.workload == "" && r.cache.placement == inRoot && !r.cache.core.isClosed()
-	if reported && (is != was || (is && after.Reason != before.Reason)) {
-		r.cache.core.reports.add(Change{after})
+	if r.key.workload != "" || p.placement != inRoot || p.isClosed() {
+		return
+	}
+	if flipped || is.Reason != was.Reason {
+		p.reports.add(Change{is})
+	}
+	if len(r.outages) > 0 { // otherwise the Reporter would never hear that they have lapsed
+		first := slices.MinFunc(r.outages, func(a, b *outage) int { return a.lastAsked.Compare(b.lastAsked) })
+		r.timer = time.AfterFunc(lapseAfter-time.Since(first.lastAsked), func() {
+			p.mu.Lock()
+			defer p.mu.Unlock()
+			p.lapse(r)
+		})
 	}
 }
 
-// degradedLocked returns the row as Status shows it, if it is degraded. The caller holds r.mu.
-func (r *healthRow) degradedLocked() (Row, bool) {
-	if len(r.outages) == 0 {
-		return Row{Since: r.since}, false
+// lapse ends the outages that were invalidated, or that nobody has asked about for a day.
+func (p *providerCache) lapse(rows ...*healthRow) {
+	for _, r := range rows {
+		p.endOutages(r, Row{State: StateLapsed}, (*outage).hasLapsed)
 	}
-	o := r.outages[0]
-	row := Row{Provider: r.cache.name, Scope: r.key.name, State: StateDegraded, Since: r.since, NextRetry: o.retryAt}
-	row.describe(o.failure, r.key)
-	return row, true
 }
 
-// degraded returns the row if it is degraded now. If not, the row has only its Since.
-func (r *healthRow) degraded() (Row, bool) {
-	r.lapse(false)
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	return r.degradedLocked()
+// lapseOutages is lapse for the process's own rows, for a caller that does not hold the lock.
+func (p *providerCache) lapseOutages() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.lapse(p.rows.OwnedBy("")...)
 }
 
-// lapse ends the outages that were invalidated or that nobody has asked about for
-// a while, or all of them. Otherwise the Reporter would never hear that they are over.
-func (r *healthRow) lapse(all bool) {
-	r.change(Row{State: StateLapsed}, func() {
-		r.end(func(o *outage) bool { return all || o.generation.isOver() || due(o.lapsesAt(), time.Now()) })
-	})
+// failedRow describes a failure as the owner of the row may read it.
+func failedRow(state State, failure *Error, retryAt time.Time, key entryKey) Row {
+	text := TenantText{failure.Message, failure.Hint}
+	if key.workload != "" {
+		text = tenantText(failure, key.lent)
+	}
+	return Row{State: state, Reason: failure.Reason, Message: text.Message, Hint: text.Hint, NextRetry: retryAt}
 }
 
-// scheduleLapse keeps a timer for as long as a row of the root chain is degraded. The caller holds r.mu.
-func (r *healthRow) scheduleLapse() {
-	if r.lapseTimer != nil {
-		r.lapseTimer.Stop()
-		r.lapseTimer = nil
+// status returns the provider's rows for a view. For a workload, its cost does not depend on the other tenants.
+func (p *providerCache) status(view *Chain) []Row {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if view.workloadKey == "" {
+		return p.collectRows(p.entries.Values(), p.rows.OwnedBy(""), "")
 	}
-	if len(r.outages) > 0 && r.key.workload == "" && r.cache.placement == inRoot && !r.cache.core.isClosed() {
-		first := slices.MinFunc(r.outages, func(a, b *outage) int { return a.lapsesAt().Compare(b.lapsesAt()) })
-		r.lapseTimer = time.AfterFunc(time.Until(first.lapsesAt()), func() { r.lapse(false) })
+	namespace := view.workload.Namespace
+	rows := p.collectRows(p.entries.OwnedBy(namespace), p.rows.OwnedBy(namespace), view.workloadKey)
+	if summary, ok := p.summary(); ok && !p.opts.IsolateWorkloads {
+		return slices.Insert(rows, 0, summary)
 	}
+	return rows
+}
+
+// summary sums up the process's own rows for a tenant, with nothing but their state.
+func (p *providerCache) summary() (Row, bool) {
+	for _, r := range p.rows.OwnedBy("") {
+		if p.lapse(r); r.key.shared && r.shown.State == StateDegraded {
+			row := r.shown
+			row.Scope, row.Message, row.Hint = "", operatorFailure, operatorHint
+			return row, true
+		}
+	}
+	if e := p.best; e != nil && e.isShown() && (e.state == StateReady || e.state == StateEmpty) {
+		return Row{Provider: p.name, State: e.state, Since: e.since}, true
+	}
+	return Row{}, false
+}
+
+// collectRows returns the rows of one workload, or of the process for "".
+func (p *providerCache) collectRows(entries []*entry, healthRows []*healthRow, workload string) []Row {
+	order := func(a, b Row) int {
+		return cmp.Or(cmp.Compare(a.Scope, b.Scope), compareStates(a.State, b.State), a.Since.Compare(b.Since), cmp.Compare(a.Message, b.Message))
+	}
+	rows := map[entryKey]Row{}
+	for _, e := range entries {
+		if e.key.workload != workload || !e.isShown() {
+			continue
+		}
+		key, row := e.row(), Row{State: e.state}
+		switch {
+		case e.state == StateDegraded: // whether the row still is, its outages say
+			row.State = StatePending
+		case e.state == StateUnusable: // it is about the target, so it has a row of its own
+			key, row = e.ownRow(), failedRow(StateUnusable, e.failure, e.retryAt, e.key)
+		case workload == "" || !key.lent:
+			row.Message = e.message
+		}
+		row.Provider, row.Scope, row.Since = p.name, key.scope, e.since
+		if other, ok := rows[key]; !ok || order(row, other) < 0 {
+			rows[key] = row
+		}
+	}
+	p.lapse(healthRows...)
+	for _, r := range healthRows {
+		switch row, ok := rows[r.key]; {
+		case r.shown.State == StateDegraded && r.key.workload == workload:
+			rows[r.key] = r.shown
+		case ok && row.Since.Before(r.shown.Since):
+			row.Since = r.shown.Since
+			rows[r.key] = row
+		}
+	}
+	return slices.SortedFunc(maps.Values(rows), order)
 }

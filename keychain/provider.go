@@ -2,9 +2,13 @@ package keychain
 
 import (
 	"context"
+	"fmt"
+	"io"
 	"time"
 
 	"github.com/google/go-containerregistry/pkg/authn"
+
+	"github.com/ctxchain/ctxchain/internal/ptr"
 )
 
 // A Provider is one source of credentials. It needs no cache, retry loop or
@@ -123,4 +127,84 @@ type Deferred struct {
 	// Fallback marks a source that is asked about every registry, and was not set up for this
 	// one. Like that of an Optional scope, its failure does not stand in the way of anonymous access.
 	Fallback bool
+}
+
+// A Credential is one way to log in. Printing it, or encoding it as JSON, shows no secret.
+type Credential struct {
+	// Config is a pointer, so that printing an enclosing struct cannot show it.
+	// In the Credential that Try hands out it is never nil.
+	Config *authn.AuthConfig `json:"-"`
+	// Source says where it is from: "secret team-a/regcred". It is safe to log,
+	// unique in a Result, and stable across fetches.
+	Source string `json:"source"`
+	// Expires is zero if the credential is not known to expire.
+	Expires time.Time `json:"expires,omitzero"`
+}
+
+// Anonymous reports whether c holds no login.
+func (c Credential) Anonymous() bool {
+	return c.Config == nil || *c.Config == authn.AuthConfig{}
+}
+
+// Format prints the Source, whatever the verb.
+func (c Credential) Format(f fmt.State, _ rune) {
+	_, _ = io.WriteString(f, c.Source)
+}
+
+// clone returns a copy through which the original cannot be changed.
+func (c Credential) clone() Credential {
+	c.Config = ptr.To(*c.Config)
+	return c
+}
+
+func (c Credential) secrets() []string {
+	return []string{c.Config.Password, c.Config.Auth, c.Config.IdentityToken, c.Config.RegistryToken}
+}
+
+// adaptedMaxAge is short because a keychain does not say when its credentials expire.
+const adaptedMaxAge = 5 * time.Second
+
+// Adapt makes a provider of any keychain. Its results are cached for five seconds.
+// A keychain that ignores ctx delays no caller past its deadline, and costs one
+// goroutine per target at most.
+//
+// The keychain counts as the process's own identity, unless it is added to a
+// workload's view with [Chain.With].
+func Adapt(name string, kc authn.Keychain) Provider {
+	return adapter{name: name, keychain: &kc}
+}
+
+// An adapter is the Provider that Adapt returns.
+type adapter struct {
+	name     string
+	keychain *authn.Keychain // a pointer, so that printing the provider cannot show what it holds
+}
+
+func (a adapter) Name() string { return a.name }
+
+func (a adapter) Match(req Request) (Scope, bool) {
+	// The key is not normalised: a foreign keychain may tell apart spellings that we take for one registry.
+	return Scope{Key: req.Target.String(), Shared: !req.addedForWorkload}, true
+}
+
+func (a adapter) Fetch(ctx context.Context, req Request) (Result, error) {
+	if *a.keychain == nil {
+		return Result{}, &Error{Reason: InvalidConfig, Message: "Adapt was given a nil keychain"}
+	}
+	auth, err := authn.Resolve(ctx, *a.keychain, req.Target)
+	if err != nil {
+		return Result{}, err
+	}
+	result := Result{MaxAge: adaptedMaxAge}
+	if auth == nil || auth == authn.Anonymous {
+		return result, nil
+	}
+	config, err := authn.Authorization(ctx, auth)
+	if err != nil {
+		return Result{}, err
+	}
+	if c := (Credential{Config: config, Source: "keychain " + a.name}); !c.Anonymous() {
+		result.Credentials = []Credential{c}
+	}
+	return result, nil
 }

@@ -2,7 +2,6 @@ package keychain
 
 import (
 	"context"
-	"iter"
 	"slices"
 	"time"
 
@@ -11,374 +10,370 @@ import (
 	"github.com/ctxchain/ctxchain/internal/seam"
 )
 
-// A purpose is the method that a search serves. It decides only how long the
-// search waits for a provider, and what a provider's failure does to it.
+// A purpose is the method that a search serves.
 type purpose int
 
 const (
 	forTry purpose = iota
 	forResolve
-	forExplain
+	forExplain // it tries nothing, and so goes through every provider
 )
 
-// A search yields the credentials for one target in order, and decides when to
-// stop. Try, ResolveContext and Explain each run one. It belongs to one
-// goroutine, so it has no lock.
+// A search tries the credentials for one target until one is accepted. It belongs to
+// one goroutine, so it has no lock. Its order is:
+//
+//  1. each provider's credentials, with its deferred sources where it has put them;
+//  2. after a cached result whose credentials were all refused, those of a new fetch;
+//  3. anonymous access;
+//  4. if anything was refused, the scopes that have Recheck set, read anew;
+//  5. the credentials for which the caller has asked for a second chance;
+//  6. the providers that were skipped because they were slow.
+//
+// A source that failed in an earlier search is held back until something else fails.
+// Once the registry has given an answer that no credential could change, only step 6 is left.
 type search struct {
-	chain       *Chain
-	target      authn.Resource
-	purpose     purpose
-	access      seam.Access
-	readsBefore uint64 // the chain's count of reads when the search began
+	chain   *Chain
+	target  authn.Resource
+	purpose purpose
+	seam.Search
+	earlier Trace
+	attempt func(*record, Credential) seam.Outcome
 
-	unasked        []*providerCache
-	records        []record     // one for each provider that was reached, then one for anonymous access
-	queue          []Credential // what is left to yield of the newest result
-	queueRecord    int          // the index of the record that queue is from
-	postponed      []postponed  // the rest of a result that has deferred sources
-	anonymousTried bool
-	ownFailed      bool // the workload's own identity has failed, so the process's may not stand in
-	secondChances  []candidate
-
-	earlier  Trace       // of an earlier search; the sources that failed in it are held back
-	heldBack []candidate // those sources
-	release  bool        // the held-back sources are next
+	readsBefore   uint64       // the chain's count of reads when the search began
+	records       []*record    // one for each source that was reached, and for anonymous access
+	attempts      []*attempted // in the order in which they were first made
+	heldBack      []candidate
+	secondChances []candidate
+	ownFailed     bool // the workload's own identity has failed, so the process's may not stand in
 
 	accepted bool
 	final    *seam.Outcome // a failure that no other credential could change
-	stopped  *Error        // why the search was cut short: ctx, Close, or a provider's failure
+	stopped  *Error        // why the search was cut short: ctx, Close, or FailFast
 }
 
-func (c *Chain) newSearch(target authn.Resource, purpose purpose) *search {
-	return &search{chain: c, target: target, purpose: purpose, unasked: c.caches, readsBefore: c.reads.Load()}
+// A record is what a search has learnt from one source. The record of anonymous access has no query.
+type record struct {
+	query
+	answer
+	notAsked string // why the source was not asked
+	fresh    bool   // it was read after the search began, or cannot be
 }
+
+// A candidate is a credential, and the record that it is from.
+type candidate struct {
+	Credential
+	from *record
+}
+
+// An attempted is a candidate that was tried.
+type attempted struct {
+	candidate
+	seam.Outcome
+}
+
+// run searches. attempt is called with each credential, and says what the registry made of it.
+func (s *search) run(ctx context.Context, attempt func(*record, Credential) seam.Outcome) {
+	s.attempt, s.readsBefore = attempt, s.chain.reads.Load()
+	for _, p := range s.chain.caches {
+		first := len(s.records)
+		s.ask(ctx, p, Deferred{})
+		if s.chain.opts.FailFast && s.purpose != forExplain {
+			s.stopAtFailure(ctx, s.records[first:])
+		}
+	}
+	if accepted, _ := s.earlier.Accepted(); s.goesOn() && (s.needsLogin() || accepted.Provider != "") { // the login that worked then is gone
+		s.release(ctx)
+	}
+	if s.needsLogin() && s.setupFailed() {
+		s.recheck(ctx, s.records)
+	}
+	if s.goesOn() && s.mayBeAnonymous() {
+		s.try(ctx, s.anonymous())
+	}
+	for {
+		if slices.ContainsFunc(s.attempts, (*attempted).isRefused) {
+			s.recheck(ctx, s.records)
+		}
+		for i := 0; i < len(s.secondChances) && s.goesOn(); i++ {
+			s.try(ctx, s.secondChances[i])
+		}
+		s.secondChances = nil
+		if !s.awaitSkipped(ctx) {
+			return
+		}
+	}
+}
+
+func (s *search) isOver() bool { return s.accepted || s.stopped != nil }
+
+// goesOn reports whether a source that has not been asked could still change the outcome.
+func (s *search) goesOn() bool { return !s.isOver() && s.final == nil }
 
 // needsLogin reports whether the search would not learn that anonymous access is the wrong choice.
 // ResolveContext hears of no refusal, and a registry may answer anonymous access with a part of a list.
-func (s *search) needsLogin() bool { return s.purpose == forResolve || s.access == seam.List }
-
-// A candidate is a credential to try, and the index of the record that it is from.
-type candidate struct {
-	Credential
-	record int
-}
-
-// A postponed is a deferred source of a result, or the credentials that follow one.
-type postponed struct {
-	record      int
-	deferred    Deferred
-	credentials []Credential
-}
-
-// candidates yields one credential after another. A caller that goes on past a
-// candidate first tells [search.report] what the registry made of it.
-func (s *search) candidates(ctx context.Context) iter.Seq[candidate] {
-	return func(yield func(candidate) bool) {
-		for c, ok := s.next(ctx); ok && yield(c); c, ok = s.next(ctx) {
-			continue
-		}
-	}
-}
-
-// next lists the search's moves, the most preferred first. It makes them until one gives a candidate.
-func (s *search) next(ctx context.Context) (c candidate, ok bool) {
-	for !s.accepted && s.stopped == nil {
-		switch {
-		case s.release && len(s.heldBack) > 0:
-			c, s.heldBack = s.heldBack[0], s.heldBack[1:]
-			return c, true
-
-		case len(s.queue) > 0:
-			c, s.queue = candidate{s.queue[0], s.queueRecord}, s.queue[1:]
-			if !s.records[c.record].hasTried(c.Credential) && !s.holdBack(c) {
-				return c, true
-			}
-
-		case s.refetchRefused(ctx):
-
-		case len(s.postponed) > 0:
-			p := s.postponed[0]
-			if s.postponed, s.queue, s.queueRecord = s.postponed[1:], p.credentials, p.record; p.deferred.Provider != nil {
-				s.ask(ctx, s.records[p.record].query.cache, p.deferred)
-			}
-
-		case len(s.unasked) > 0:
-			cache := s.unasked[0]
-			s.unasked = s.unasked[1:]
-			s.ask(ctx, cache, Deferred{})
-
-		case !s.release && len(s.heldBack) > 0 && (s.needsLogin() || s.acceptedSourceIsGone()):
-			s.release = true
-
-		case !s.anonymousTried && s.needsLogin() && s.setupFailed() && s.recheck(ctx):
-
-		case !s.anonymousTried:
-			s.anonymousTried = true
-			if s.mayBeAnonymous() {
-				return s.anonymous(), true
-			}
-
-		case s.anyAttempt(func(a *attempted) bool { return a.Next == seam.Refused }) && s.recheck(ctx):
-
-		case len(s.secondChances) > 0:
-			c, s.secondChances = s.secondChances[0], s.secondChances[1:]
-			return c, true
-
-		case !s.awaitSkipped(ctx):
-			return candidate{}, false
-		}
-	}
-	return candidate{}, false
-}
+func (s *search) needsLogin() bool { return s.purpose == forResolve || s.Access == seam.List }
 
 // mayBeAnonymous reports whether anonymous access may stand in for the logins that did not work.
 func (s *search) mayBeAnonymous() bool {
-	if s.needsLogin() && s.anyAttempt(func(*attempted) bool { return true }) {
-		return false
-	}
+	sentLogin := slices.ContainsFunc(s.attempts, func(a *attempted) bool { return !a.Unsent })
 	strict := s.needsLogin() || s.chain.opts.FailFast
-	return !strict || !s.setupFailed()
+	return s.purpose != forExplain && (!s.needsLogin() || !sentLogin) && (!strict || !s.setupFailed())
 }
 
 // anonymous returns the candidate for anonymous access, and adds its record unless that is there.
 func (s *search) anonymous() candidate {
-	i := slices.IndexFunc(s.records, func(r record) bool { return r.query.cache == nil })
-	if i < 0 {
-		i, s.records = len(s.records), append(s.records, record{})
+	r := s.recordOf(nil, entryKey{})
+	if r == nil {
+		r = new(record)
+		s.records = append(s.records, r)
 	}
-	return candidate{Credential{Config: &authn.AuthConfig{}, Source: anonymousSource}, i}
+	return candidate{Credential{Config: &authn.AuthConfig{}, Source: "anonymous"}, r}
 }
 
-// recordAnonymous records the outcome of an attempt whose credential was not sent.
-func (s *search) recordAnonymous(outcome seam.Outcome) {
-	c := s.anonymous()
-	s.records[c.record].note(attempted{c.Credential, outcome})
+func (s *search) recordOf(p *providerCache, key entryKey) *record {
+	if i := slices.IndexFunc(s.records, func(r *record) bool { return r.cache == p && r.key == key }); i >= 0 {
+		return s.records[i]
+	}
+	return nil
 }
 
-func (s *search) anyAttempt(is func(*attempted) bool) bool {
-	for _, a := range s.attempts {
-		if is(a) {
-			return true
-		}
+// ask asks a provider, or a source that it has deferred, and tries what that gives.
+func (s *search) ask(ctx context.Context, p *providerCache, deferred Deferred) {
+	if !s.goesOn() {
+		return
 	}
-	return false
-}
-
-// report records an attempt with c.
-func (s *search) report(c candidate, outcome seam.Outcome) {
-	first := s.records[c.record].note(attempted{c.Credential, outcome})
-	if outcome.Unsent && outcome.Next == seam.Stop {
-		s.recordAnonymous(outcome)
+	q, serves := p.newQuery(s.chain, s.target, deferred)
+	if twin := s.recordOf(p, q.key); twin != nil { // two files name one helper
+		twin.fallback = twin.fallback && q.fallback
+		return
 	}
-	switch {
-	case outcome.Err == nil:
-		s.accepted = true
-	case outcome.Next == seam.Stop:
-		// Only a provider that was skipped is still worth waiting for, and the
-		// sources held back if the registry may have hidden the image from anonymous access.
-		s.final, s.release = &outcome, c.Anonymous() && ReasonOf(outcome.Err) == NotFound
-		s.queue, s.postponed, s.unasked, s.secondChances, s.anonymousTried = nil, nil, nil, nil, true
+	q.moved = s.Moved
+	r := &record{query: q}
+	switch withheld := s.chain.withheld(s.Access); {
+	case !serves && s.purpose == forExplain:
+		r.notAsked = "it does not serve this request"
+	case q.key.lent && withheld != "":
+		r.notAsked = withheld
+	case !serves, q.key.lent && s.ownFailed:
+		return
 	default:
-		s.release = true // the earlier search is no guide any more
-		if outcome.SecondChance && first {
-			s.secondChances = append(s.secondChances, c)
-		}
+		r.answer = q.get(ctx, "")
 	}
-}
-
-// holdBack puts c aside if its source failed in the earlier search.
-func (s *search) holdBack(c candidate) bool {
-	if len(s.earlier) == 0 || s.release || s.anonymousTried {
-		return false
-	}
-	if _, failed := s.earlierFailure(c); !failed {
-		return false
-	}
-	s.heldBack = append(s.heldBack, c)
-	return true
-}
-
-func (s *search) earlierFailure(c candidate) (Step, bool) {
-	for _, step := range s.earlier {
-		if step.Source == c.Source && step.Provider == s.records[c.record].provider() {
-			return step, step.Outcome == OutcomeRefused || step.Outcome == OutcomeFailed
-		}
-	}
-	return Step{}, false
-}
-
-// acceptedSourceIsGone is for a search that has reached anonymous access without one attempt.
-func (s *search) acceptedSourceIsGone() bool {
-	accepted, _ := s.earlier.Accepted()
-	return !s.anonymousTried && accepted.Provider != ""
-}
-
-// ask asks a provider, or a source that it has deferred.
-func (s *search) ask(ctx context.Context, cache *providerCache, deferred Deferred) {
-	q := query{cache: cache, view: s.chain, target: s.target, deferred: deferred.Provider, fallback: deferred.Fallback}
-	if !q.match() {
-		if s.purpose == forExplain {
-			s.records = append(s.records, record{query: q, notAsked: "it does not serve this request"})
-		}
+	s.records = append(s.records, r)
+	if r.notAsked != "" || (r.pending != nil && s.purpose == forExplain) { // which starts every fetch before it waits for any
 		return
 	}
-	if why := s.chain.withheld(s.access); why != "" && q.key.lent {
-		s.records = append(s.records, record{query: q, notAsked: why})
-		return
-	}
-	if s.ownFailed && q.key.lent {
-		return
-	}
-	if i := s.recordOf(cache, q.key); q.deferred != nil && i >= 0 { // two files name one helper
-		s.records[i].query.fallback = s.records[i].query.fallback && q.fallback
-		return
-	}
-	result, pending := q.get(ctx, "")
-	if q.recheck && result.whyEmpty() != nil && s.chain.opts.FailFast && s.purpose == forTry { // the search would end on what is remembered
-		if again, next, ok := q.getFresh(ctx, s.readsBefore); ok {
-			result, pending = again, next
-		}
-	}
-	s.records = append(s.records, record{query: q, result: result, skipped: pending})
-	if pending != nil && s.purpose == forExplain { // which starts every fetch before it waits for any
-		return
-	}
-	r := len(s.records) - 1
-	s.take(ctx, r, s.waitLimit(ctx, &q, pending))
-	q.cache.observeLookup(&s.records[r].result, pending == nil)
+	cached := r.pending == nil
+	s.await(ctx, r, s.waitLimit(ctx, r))
+	r.observeLookup(cached)
+	s.offer(ctx, r)
 }
 
-func (s *search) recordOf(cache *providerCache, key entryKey) int {
-	return slices.IndexFunc(s.records, func(r record) bool { return r.query.cache == cache && r.query.key == key })
-}
-
-// postponeDeferred cuts the queue at the first of a record's deferred sources, and postpones the rest.
-func (s *search) postponeDeferred(index int) {
-	s.postponed = slices.DeleteFunc(s.postponed, func(p postponed) bool { return p.record == index }) // of an earlier fetch
-	for _, d := range slices.Backward(s.records[index].result.deferred) {
-		at := slices.IndexFunc(s.queue, func(c Credential) bool { return c.Source == d.Before })
-		if at >= 0 {
-			s.postponed, s.queue = slices.Insert(s.postponed, 0, postponed{record: index, credentials: s.queue[at:]}), s.queue[:at]
-		}
-		s.postponed = slices.Insert(s.postponed, 0, postponed{record: index, deferred: d})
-	}
-}
-
-// refetchRefused gives one more turn to a provider whose cached credentials have all been refused.
-func (s *search) refetchRefused(ctx context.Context) bool {
-	for i := range s.records {
-		r := &s.records[i]
-		if !r.result.fromCache || !r.allRefused() {
-			continue
-		}
-		r.result.fromCache = false
-		result, pending, ok := r.query.getNewer(ctx, r.result.cached, s.readsBefore)
-		if !ok {
-			continue
-		}
-		s.takeAgain(ctx, i, result, pending)
-		return true
-	}
-	return false
-}
-
-// recheck gives one more turn to a scope that has Recheck set, in a search that would otherwise fail.
-func (s *search) recheck(ctx context.Context) bool {
-	i := slices.IndexFunc(s.records, func(r record) bool { return r.query.recheck && !r.fresh && r.skipped == nil && r.notAsked == "" })
-	if i < 0 || s.final != nil {
-		return false
-	}
-	if result, pending, ok := s.records[i].query.getFresh(ctx, s.readsBefore); ok {
-		s.takeAgain(ctx, i, result, pending)
-	} else {
-		s.records[i].fresh = true
-	}
-	return true
-}
-
-// takeAgain is take for a later result of a record.
-func (s *search) takeAgain(ctx context.Context, index int, result providerResult, pending *pendingFetch) {
-	r := &s.records[index]
-	if r.skipped = pending; pending == nil {
-		r.result = result
-	}
-	if pending != nil { // it may be one that an older lookup began
-		r.fresh = pending.request.Refused && pending.readsBefore >= s.readsBefore
-	} else {
-		r.fresh = result.failed()
-	}
-	s.take(ctx, index, s.waitLimit(ctx, &r.query, pending))
-	r.result.fromCache = false
-}
-
-// awaitSkipped waits for the first provider that was skipped because it was slow.
-// It reports false if there is nothing more to wait for.
-func (s *search) awaitSkipped(ctx context.Context) bool {
-	i := slices.IndexFunc(s.records, func(r record) bool { return r.skipped != nil })
-	if i < 0 || s.purpose == forResolve || (s.final != nil && ctx.Err() != nil) {
-		return false
-	}
-	r := &s.records[i]
-	failedBefore := r.skipped.lastFailure != nil
-	s.take(ctx, i, time.Time{})
-	if s.purpose == forExplain {
-		r.query.cache.observeLookup(&r.result, false)
-	}
-	if s.final != nil && failedBefore && ctx.Err() != nil && s.stopped != nil && s.stopped.Reason != Canceled {
-		// Had the provider failed again in time, the registry's error would stand.
-		// Let it stand now too, so that the Reason does not depend on which came first.
-		s.stopped = nil
-	}
-	return true
-}
-
-// take waits until limit for the fetch of a record, if it has one, and then queues its credentials.
-func (s *search) take(ctx context.Context, index int, limit time.Time) {
-	r := &s.records[index]
-	var interrupted *Error
-	if r.skipped != nil {
-		result, ok, stopped := r.query.wait(ctx, r.skipped, limit)
-		if !ok && stopped == nil {
-			return
-		}
-		if r.result, r.skipped, interrupted = result, nil, stopped; stopped != nil {
-			r.result.failure = stopped
-		}
-	}
-	s.queue, s.queueRecord = r.result.credentials, index
-	s.postponeDeferred(index)
-
-	failFast := s.chain.opts.FailFast && len(s.postponed) == 0 // a provider that has more to offer has not failed
-	switch failure := r.result.whyEmpty(); {
+// await waits until limit for a record's fetch, if it has one.
+func (s *search) await(ctx context.Context, r *record, limit time.Time) {
+	interrupted := r.pending != nil && r.wait(ctx, limit)
+	switch {
 	case s.purpose == forExplain:
-	case interrupted != nil, failFast && failure != nil && failure.Reason != ProviderExcluded:
-		s.stopped = r.query.explain(failure)
-	case r.result.failure != nil && r.query.need == Required && !r.query.key.shared:
+	case interrupted:
+		s.stopped = r.explain(r.failure)
+	case r.failure != nil && r.scope.Need == Required && !r.scope.Shared:
 		s.ownFailed = true
 	}
 }
 
-// waitLimit returns when the search skips a slow provider and goes on without it. The zero time means never.
-func (s *search) waitLimit(ctx context.Context, q *query, pending *pendingFetch) time.Time {
-	skippable := q.need == Optional || (q.need == Normal && q.deferred != nil && !s.needsLogin())
-	if pending == nil || !skippable || s.chain.opts.FailFast {
+// waitLimit returns when the search skips a slow source and goes on without it. The zero time means never.
+func (s *search) waitLimit(ctx context.Context, r *record) time.Time {
+	isHelper := r.scope.Need == Normal && r.key.part != ""
+	skippable := r.scope.Need == Optional || (isHelper && !s.needsLogin())
+	if r.pending == nil || !skippable || s.chain.opts.FailFast {
 		return time.Time{}
 	}
-	patience := pending.started.Add(s.chain.opts.Patience)
+	patience, last := r.pending.started.Add(s.chain.opts.Patience), r.pending.lastFailure
 	if !s.needsLogin() {
-		if last := pending.lastFailure; last != nil && last.Reason == ProviderTimeout {
-			return pending.started // it hung last time, so don't wait for that at each retry
+		if last != nil && last.Reason == ProviderTimeout {
+			return r.pending.started // it hung last time, so don't wait for that at each retry
 		}
 		return patience
 	}
 
-	// Anonymous access would seem to work, and the search would not come back to the provider. So it waits longer.
+	// Anonymous access would seem to work, and the search would not come back to the source. So it waits longer.
 	var limit time.Time
 	if deadline, ok := ctx.Deadline(); ok {
 		limit = time.Now().Add(time.Until(deadline) / 2)
 	}
-	if pending.lastFailure != nil && (limit.IsZero() || patience.Before(limit)) {
+	if last != nil && (limit.IsZero() || patience.Before(limit)) {
 		return patience
 	}
 	return limit
+}
+
+// offer tries those of a record's credentials that are new, and asks its deferred sources.
+func (s *search) offer(ctx context.Context, r *record) {
+	if r.pending != nil {
+		return
+	}
+	final, result := s.final, r.Result // a refusal may replace the record's
+	for _, credential := range result.Credentials {
+		for _, d := range result.Deferred {
+			if d.Before == credential.Source {
+				s.ask(ctx, r.cache, d)
+			}
+		}
+		c := candidate{credential, r}
+		if s.isOver() || s.final != final || s.attemptWith(c) != nil || s.purpose == forExplain {
+			continue
+		}
+		if was := s.earlier.find(r.cache.name, c.Source); was != nil && was.isFailure() {
+			s.heldBack = append(s.heldBack, c)
+		} else {
+			s.try(ctx, c)
+		}
+	}
+	s.refetchIfRefused(ctx, r)
+	for _, d := range result.Deferred {
+		s.ask(ctx, r.cache, d)
+	}
+}
+
+// try makes one attempt.
+func (s *search) try(ctx context.Context, c candidate) {
+	if ctx.Err() != nil && s.purpose == forTry {
+		s.stopped = contextFailure(ctx, RegistryUnavailable, "before a credential was accepted")
+		return
+	}
+	outcome := expired
+	if c.from.cached == nil || !due(c.Expires, time.Now()) || s.purpose == forResolve {
+		outcome = s.attempt(c.from, c.clone())
+	}
+	if isFirst := s.note(c, outcome); isFirst && outcome.SecondChance {
+		s.secondChances = append(s.secondChances, c)
+	}
+	if outcome.Unsent && outcome.Next == seam.Stop {
+		s.note(s.anonymous(), outcome)
+	}
+	switch {
+	case outcome.Err == nil:
+		s.accepted = true
+	case outcome.Next != seam.Stop:
+		s.release(ctx)
+	case c.Anonymous() && ReasonOf(outcome.Err) == NotFound: // the registry may have hidden the image from anonymous access
+		s.final = &outcome
+		s.release(ctx)
+	default:
+		s.final, s.heldBack = &outcome, nil
+	}
+}
+
+// expired stands in for the attempt with a credential that expired while others were tried.
+var expired = seam.Outcome{Err: errExpired, Summary: errExpired.Message, TenantSummary: errExpired.Message, Next: seam.Refused}
+
+var errExpired = &Error{Message: "it expired before its turn"}
+
+// note records an attempt, and reports whether it was the first with that credential.
+func (s *search) note(c candidate, outcome seam.Outcome) (isFirst bool) {
+	if a := s.attemptWith(c); a != nil {
+		a.Outcome = outcome
+		return false
+	}
+	s.attempts = append(s.attempts, &attempted{c, outcome})
+	return true
+}
+
+func (s *search) attemptWith(c candidate) *attempted {
+	for _, a := range s.attempts {
+		if a.from == c.from && a.Source == c.Source && *a.Config == *c.Config {
+			return a
+		}
+	}
+	return nil
+}
+
+func (a *attempted) isRefused() bool { return a.Next == seam.Refused }
+
+// release tries the sources that were held back, now that the earlier search is no guide any more.
+func (s *search) release(ctx context.Context) {
+	for len(s.heldBack) > 0 && !s.isOver() {
+		c := s.heldBack[0]
+		s.heldBack = s.heldBack[1:]
+		s.try(ctx, c)
+		s.refetchIfRefused(ctx, c.from)
+	}
+	if !s.isOver() {
+		s.earlier = nil
+	}
+}
+
+// refetchIfRefused fetches a cached result again if each of its credentials is refused or has expired.
+func (s *search) refetchIfRefused(ctx context.Context, r *record) {
+	mayWork := func(c Credential) bool {
+		a := s.attemptWith(candidate{c, r})
+		return a == nil || !a.isRefused()
+	}
+	if s.isOver() || !r.fromCache || r.cached == nil || len(r.cached.Credentials) == 0 || slices.ContainsFunc(r.Credentials, mayWork) {
+		return
+	}
+	r.fromCache = false
+	if newer, ok := r.getNewer(ctx, r.cached, s.readsBefore); ok {
+		s.offerAgain(ctx, r, newer)
+	}
+}
+
+// recheck reads anew the scopes that have Recheck set, so that no search fails on what was read before it began.
+func (s *search) recheck(ctx context.Context, records []*record) {
+	for _, r := range records {
+		for s.goesOn() && r.scope.Recheck && !r.fresh && r.pending == nil && r.notAsked == "" {
+			newer, ok := r.getNewer(ctx, nil, s.readsBefore)
+			if r.fresh = !ok; ok {
+				s.offerAgain(ctx, r, newer)
+			}
+		}
+	}
+}
+
+// offerAgain is offer for a later answer of a record's source.
+func (s *search) offerAgain(ctx context.Context, r *record, newer answer) {
+	if f := newer.pending; f != nil { // the record keeps its old answer meanwhile
+		r.pending = f
+		r.fresh = f.request.Refused && f.readsBefore >= s.readsBefore // it may be one that an older lookup began
+	} else {
+		r.answer = newer
+		r.fresh = newer.whyEmpty() != nil
+	}
+	s.await(ctx, r, s.waitLimit(ctx, r))
+	r.fromCache = false
+	s.offer(ctx, r)
+}
+
+// stopAtFailure ends the search if one of a provider's sources has failed, and not only before the search began.
+func (s *search) stopAtFailure(ctx context.Context, records []*record) {
+	for _, r := range records {
+		if r.whyEmpty() != nil && r.fromCache {
+			s.recheck(ctx, []*record{r})
+		}
+		if failure := r.whyEmpty(); failure != nil && failure.Reason != ProviderExcluded && s.goesOn() {
+			s.stopped = r.explain(failure)
+		}
+	}
+}
+
+// awaitSkipped waits for the first source that was skipped because it was slow.
+// It reports false if there is nothing more to wait for.
+func (s *search) awaitSkipped(ctx context.Context) bool {
+	i := slices.IndexFunc(s.records, func(r *record) bool { return r.pending != nil })
+	if i < 0 || s.isOver() || s.purpose == forResolve || (s.final != nil && ctx.Err() != nil) {
+		return false
+	}
+	r := s.records[i]
+	failedBefore := r.pending.lastFailure != nil
+	s.await(ctx, r, time.Time{})
+	if s.purpose == forExplain {
+		r.observeLookup(false)
+	}
+	if s.final != nil && failedBefore && s.stopped != nil && s.stopped.Reason != Canceled {
+		// Had the source failed again in time, the registry's error would stand.
+		// Let it stand now too, so that the Reason does not depend on which came first.
+		s.stopped = nil
+	}
+	s.offer(ctx, r)
+	return true
 }

@@ -1,18 +1,11 @@
 package keychain
 
 import (
-	"cmp"
 	"encoding/json"
-	"iter"
-	"maps"
 	"net/http"
 	"slices"
 	"time"
 )
-
-// lapseAfter is how long a row is shown after it was last asked for. It is long, so that
-// a source which is rarely needed stays degraded for as long as an alert needs to fire.
-const lapseAfter = 24 * time.Hour
 
 // Status is the health of a chain at one moment.
 type Status struct {
@@ -35,15 +28,6 @@ type Row struct {
 	Since time.Time `json:"since"`
 	// NextRetry is when a lookup will fetch again, after a failure.
 	NextRetry time.Time `json:"nextRetry,omitzero"`
-}
-
-// describe sets the row's Reason, Message and Hint.
-func (r *Row) describe(failure *Error, key rowKey) {
-	text := TenantText{failure.Message, failure.Hint}
-	if key.workload != "" {
-		text = tenantText(failure, key.lent)
-	}
-	r.Reason, r.Message, r.Hint = failure.Reason, text.Message, text.Hint
 }
 
 // A State is how a scope's last fetch went.
@@ -81,50 +65,9 @@ func (s Status) MarshalJSON() ([]byte, error) {
 func (c *Chain) Status() Status {
 	var status Status
 	for _, p := range c.caches {
-		if c.workloadKey != "" {
-			status.Rows = append(status.Rows, c.rowsForTenant(p)...)
-		} else {
-			status.Rows = append(status.Rows, collectRows(p.entries.Values, p.rows.Values, func(key rowKey) bool { return key.workload == "" })...)
-		}
+		status.Rows = append(status.Rows, p.status(c)...)
 	}
 	return status
-}
-
-// collectRows returns the visible rows of one provider's entries and outages.
-func collectRows(entries iter.Seq[*entry], healthRows iter.Seq[*healthRow], visible func(rowKey) bool) []Row {
-	rows := map[rowKey]Row{}
-	for e := range entries {
-		key, state := e.rowKey(), e.state.Load()
-		if !visible(key) || !e.isShown() {
-			continue
-		}
-		if state.health == StateUnusable { // it is about the target, so it has a row of its own
-			key.name, key.part = e.key.scope, e.key.part
-		}
-		if row, other := e.row(key, state), rows[key]; other.State == "" || compareRows(row, other) < 0 {
-			rows[key] = row
-		}
-	}
-	for health := range healthRows {
-		if !visible(health.key) {
-			continue
-		}
-		row, degraded := health.degraded()
-		if derived, ok := rows[health.key]; degraded {
-			rows[health.key] = row
-		} else if ok && derived.Since.Before(row.Since) {
-			derived.Since = row.Since
-			rows[health.key] = derived
-		}
-	}
-	return slices.SortedFunc(maps.Values(rows), func(a, b Row) int { return cmp.Or(cmp.Compare(a.Scope, b.Scope), compareRows(a, b)) })
-}
-
-// compareRows puts first the scope that stands for a row that is not degraded. So
-// a row is Ready if any of its scopes is, whichever was asked for last.
-func compareRows(a, b Row) int {
-	order := []State{StateReady, StateEmpty, StatePending}
-	return cmp.Or(slices.Index(order, a.State)-slices.Index(order, b.State), a.Since.Compare(b.Since), cmp.Compare(a.Message, b.Message))
 }
 
 // StatusHandler serves Status as JSON. It answers 200 even while degraded, and is
@@ -141,24 +84,4 @@ func (c *Chain) StatusHandler() http.Handler {
 		w.Header().Set("Cache-Control", "no-store")
 		_ = json.NewEncoder(w).Encode(c.Status()) // it fails only if the client has gone
 	})
-}
-
-// isShown reports whether the entry has been asked for lately, and has not been invalidated since.
-func (e *entry) isShown() bool {
-	return !e.generation.isOver() && !due(time.Unix(e.lastAsked.Load(), 0).Add(lapseAfter), time.Now())
-}
-
-// row returns the entry's row. Whether that is degraded is for its healthRow to say.
-func (e *entry) row(key rowKey, state *entryState) Row {
-	row := Row{Provider: e.cache.name, Scope: key.name, State: state.health, Since: state.since}
-	switch {
-	case state.health == StateDegraded:
-		row.State = StatePending
-	case state.health == StateUnusable:
-		row.describe(state.failure, key)
-		row.NextRetry = state.retryAt
-	case key.workload == "" || !key.lent:
-		row.Message = state.message()
-	}
-	return row
 }

@@ -1,8 +1,12 @@
 package keychain
 
 import (
+	"cmp"
 	"slices"
 	"strings"
+
+	"github.com/ctxchain/ctxchain/internal/rank"
+	"github.com/ctxchain/ctxchain/internal/seam"
 )
 
 // notRenewed begins the note for a provider whose refresh failed.
@@ -81,7 +85,7 @@ func (t Trace) besides(e *Error) Trace {
 			step.Message = ""
 		}
 		step.Notes = slices.DeleteFunc(slices.Clone(step.Notes), isTold)
-		if step.Outcome != OutcomeAccepted || len(step.Notes) > 0 || !strings.Contains(e.Message, "accepted "+step.Source) {
+		if step.Outcome != OutcomeAccepted || len(step.Notes) > 0 || step.Source != e.Source {
 			rest = append(rest, step)
 		}
 	}
@@ -106,6 +110,87 @@ func (s Step) Detail() string {
 	return strings.Join(append([]string{cause}, s.Notes...), "; ")
 }
 
-func failedStep(e *Error) Step {
-	return Step{Provider: e.Provider, Outcome: OutcomeFailed, Reason: e.Reason, Message: e.Message}
+func (s Step) isFailure() bool { return s.Outcome == OutcomeRefused || s.Outcome == OutcomeFailed }
+
+// trace returns what became of each source, in the chain's order. For a tenant, each
+// of the process's own sources has only its provider, its outcome and its Reason.
+func (s *search) trace(forTenant bool) Trace {
+	var trace Trace
+	for _, r := range s.records {
+		steps := s.withAttempts(r.steps(forTenant), r, forTenant)
+		for _, step := range steps {
+			was := s.earlier.find(step.Provider, step.Source)
+			switch {
+			case forTenant && r.key.lent:
+				step = Step{Provider: step.Provider, Outcome: step.Outcome, Reason: step.Reason}
+			case !forTenant && step.Outcome == OutcomeFound && was != nil && was.isFailure(): // it was held back, and not needed
+				step.Outcome, step.Reason, step.Message = was.Outcome, was.Reason, was.Message
+			}
+			trace = append(trace, step)
+		}
+	}
+	if forTenant {
+		return slices.CompactFunc(trace, func(a, b Step) bool { return a.String() == b.String() })
+	}
+	return trace
+}
+
+// steps describes a record as if none of its credentials had been tried.
+func (r *record) steps(forTenant bool) Trace {
+	if r.cache == nil { // anonymous access has only its attempt
+		return nil
+	}
+	step, failure := Step{Provider: r.cache.name, Notes: slices.Clone(r.Notes)}, r.failure
+	if failure != nil && forTenant {
+		failure = failure.forTenant()
+	}
+	switch {
+	case r.notAsked != "":
+		step.Outcome, step.Message = OutcomeNotAsked, r.notAsked
+	case r.pending != nil && len(r.Credentials) == 0:
+		step.Outcome, step.Source = OutcomePending, r.key.part
+	case failure != nil && len(r.Credentials) == 0:
+		step.Outcome, step.Reason, step.Message = OutcomeFailed, failure.Reason, failure.Message
+	case failure != nil:
+		step.Notes = append(step.Notes, notRenewed+failure.Message)
+	case len(r.Credentials) == 0 && (len(r.Deferred) == 0 || len(r.Notes) > 0):
+		step.Outcome = OutcomeEmpty
+	}
+	if step.Outcome != "" {
+		return Trace{step}
+	}
+	var steps Trace
+	for _, c := range r.Credentials {
+		step.Source, step.Outcome = c.Source, OutcomeFound
+		steps = append(steps, step)
+		step.Notes = nil
+	}
+	return steps
+}
+
+// withAttempts gives a record's steps the outcomes of its attempts.
+func (s *search) withAttempts(steps Trace, r *record, forTenant bool) Trace {
+	var gone Trace // the sources that a second fetch no longer gives
+	provider := cmp.Or(r.cache, new(providerCache)).name
+	for _, a := range s.attempts {
+		if a.from != r || (a.Unsent && !a.Anonymous()) { // then the outcome is that of anonymous access
+			continue
+		}
+		step := cmp.Or(steps.find(provider, a.Source), gone.find(provider, a.Source))
+		if step == nil {
+			gone = append(gone, Step{Provider: provider, Source: a.Source})
+			step = &gone[len(gone)-1]
+		}
+		step.Outcome, step.Reason, step.Message = OutcomeFailed, ReasonOf(a.Err), a.Summary
+		if forTenant {
+			step.Message = a.TenantSummary
+		}
+		switch {
+		case a.Err == nil, a.Next == seam.Stop && step.Reason == NotFound:
+			step.Outcome, step.Reason, step.Message = OutcomeAccepted, "", ""
+		case a.isRefused() && a.Rank != rank.None:
+			step.Outcome, step.Reason = OutcomeRefused, ""
+		}
+	}
+	return append(gone, steps...)
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/google/go-containerregistry/pkg/authn"
 	"github.com/google/go-containerregistry/pkg/v1/remote/transport"
 
+	"github.com/ctxchain/ctxchain/internal/rank"
 	"github.com/ctxchain/ctxchain/internal/seam"
 	"github.com/ctxchain/ctxchain/keychain"
 )
@@ -70,12 +71,12 @@ func TestTry(t *testing.T) {
 
 // search makes the resolver's call. An error of attempt is a refusal, unless it is an *Error.
 func search(ctx context.Context, chain *keychain.Chain, earlier keychain.Trace, attempt func(context.Context, keychain.Credential) error) (keychain.Trace, error) {
-	trace, failure := chain.Link(seam.Key{}).Search(ctx, app, seam.Read, earlier, func(ctx context.Context, c keychain.Credential) seam.Outcome {
+	trace, failure := chain.Link(seam.Key{}).Search(ctx, app, seam.Search{}, earlier, func(c keychain.Credential, _ bool) seam.Outcome {
 		err := attempt(ctx, c)
 		if err == nil || keychain.ReasonOf(err) != "" {
 			return seam.Outcome{Err: err}
 		}
-		return seam.Outcome{Err: &keychain.Error{Reason: keychain.Unauthorized, Message: "denied"}, Summary: err.Error(), Next: seam.Refused}
+		return seam.Outcome{Err: &keychain.Error{Reason: keychain.Unauthorized, Message: "denied"}, Summary: err.Error(), Next: seam.Refused, Rank: rank.LoginRefused}
 	})
 	if failure != nil {
 		return trace, failure

@@ -3,9 +3,7 @@ package keychain
 import (
 	"cmp"
 	"crypto/sha256"
-	"encoding/hex"
 	"fmt"
-	"strconv"
 
 	"github.com/ctxchain/ctxchain/internal/kubename"
 	"github.com/ctxchain/ctxchain/internal/scrub"
@@ -51,23 +49,9 @@ func (w Workload) Key() string {
 	if w.IsZero() {
 		return ""
 	}
-	sum := w.sum()
-	return hex.EncodeToString(sum[:])
-}
-
-func (w Workload) sum() [sha256.Size]byte {
-	text := make([]byte, 0, 256)
-	for _, set := range []bool{w.SkipServiceAccount, w.UseMountSecrets, w.IgnorePullSecrets} {
-		text = strconv.AppendBool(text, set)
-	}
 	// The ServiceAccount counts even if it is not read, since a provider may grant access by its name.
-	for _, names := range [][]string{{w.Namespace, w.defaultedAccount()}, w.PullSecrets} {
-		for _, name := range names {
-			text = append(append(strconv.AppendInt(text, int64(len(name)), 10), ':'), name...)
-			text = append(text, ',')
-		}
-	}
-	return sha256.Sum256(text)
+	text := fmt.Appendf(nil, "%q %q %q %t %t %t", w.Namespace, w.defaultedAccount(), w.PullSecrets, w.SkipServiceAccount, w.UseMountSecrets, w.IgnorePullSecrets)
+	return fmt.Sprintf("%x", sha256.Sum256(text))
 }
 
 func (w Workload) validate() *Error {

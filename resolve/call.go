@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/google/go-containerregistry/pkg/authn"
 	"github.com/google/go-containerregistry/pkg/v1/remote/transport"
 
 	"github.com/ctxchain/ctxchain/internal/errs"
@@ -16,6 +17,7 @@ import (
 	"github.com/ctxchain/ctxchain/internal/regname"
 	"github.com/ctxchain/ctxchain/internal/seam"
 	"github.com/ctxchain/ctxchain/keychain"
+	"github.com/ctxchain/ctxchain/resolve/internal/content"
 	"github.com/ctxchain/ctxchain/resolve/internal/guard"
 	"github.com/ctxchain/ctxchain/resolve/internal/replay"
 	"github.com/ctxchain/ctxchain/resolve/internal/retry"
@@ -32,16 +34,15 @@ type call struct {
 	registry bool   // it is a request of the registry API
 	pullOnly bool   // it is a request through PullTransport
 	openedBy string // the source that opened the upload that it continues, if any
-	// storage is set for an upload that the registry has sent to a URL outside of the registry API.
-	storage guard.Referral
+	// referral is set for an upload that the registry has sent to another host.
+	referral guard.Referral
 
-	resp        *http.Response // the successful one
-	mirrorLimit *timeout       // the context of resp, if a mirror gave it
-	ordinary    []ordinaryResponse
-	usedToken   bool // the registry wanted a bearer token
-	turnedAway  bool // the registry is there, and has turned a credential away
-	passing     bool // a first attempt met a fault that may pass
-	stopped     bool // an attempt has ended the search
+	resp       *http.Response // the successful one
+	ordinary   []ordinaryResponse
+	usedToken  bool // the registry wanted a bearer token
+	turnedAway bool // the registry is there, and has turned a credential away
+	passing    bool // a first attempt met a fault that may pass
+	stopped    bool // an attempt has ended the search
 }
 
 // An ordinaryResponse is a failure such as 404, which the caller may get as it is.
@@ -55,8 +56,9 @@ type ordinaryResponse struct {
 func (r *Resolver) newCall(req *http.Request, pullOnly bool) *call {
 	c := &call{Resolver: r, pullOnly: pullOnly}
 	c.op, c.kind, c.registry = classify(req)
-	open, ok := r.uploads.Get(r.uploadKey(req.URL))
-	if c.storage = open.storage; ok && c.storage == (guard.Referral{}) {
+	open, _ := r.uploads.Get(r.uploadKey(req.URL))
+	c.referral = open.referral
+	if open.op.repo != "" {
 		c.op, c.kind, c.registry, c.openedBy = open.op, uploadResource, true, open.source
 	}
 	return c
@@ -135,31 +137,27 @@ func (c *call) nodePurpose() route.Purpose {
 // https://github.com/opencontainers/distribution-spec/blob/main/spec.md#referrers-tag-schema.
 func isReferrersTag(tag string) bool {
 	algorithm, sum, _ := strings.Cut(tag, "-")
-	return (algorithm == "sha256" || algorithm == "sha512") && isDigest("sha256:"+sum) // any sum is cut to that length
+	return (algorithm == "sha256" || algorithm == "sha512") && content.IsDigest("sha256:"+sum) // any sum is cut to that length
 }
 
 // isMoved reports whether the host settings have a mirror or another name for the repository.
 func (c *call) isMoved(purpose route.Purpose) bool {
-	endpoints, _ := c.endpoints(c.op, purpose) // a failure comes from the search
+	endpoints, _ := c.route(c.op, purpose) // a failure comes from the search
 	return slices.ContainsFunc(endpoints, func(e route.Endpoint) bool { return e.Mirror || e.Repository != c.op.repo })
 }
 
 func (c *call) search(ctx context.Context, op operation, purpose route.Purpose) (keychain.Trace, *keychain.Error) {
 	s := search{Resolver: c.Resolver, op: op, purpose: purpose, use: c.attempt, only: c.openedBy, readsManifest: verdict.ReadsManifest(c.req), patient: true}
-	result, failure := s.run(ctx)
-	c.mirrorLimit = result.limit
-	return result.trace, failure
+	return s.run(ctx)
 }
 
 // doOutsideAPI sends a request with no credential: for a foreign layer, or an upload that goes straight to storage.
 func (c *call) doOutsideAPI(ctx context.Context) (*http.Response, *keychain.Error) {
-	isUpload := c.storage != guard.Referral{}
-	if !isUpload { // otherwise the registry has been admitted
-		if failure := c.admit(c.op); failure != nil {
-			return nil, failure
-		}
+	isUpload, find := c.referral != guard.Referral{}, c.endpoints
+	if isUpload { // the registry that has sent us here has been admitted
+		find = c.route
 	}
-	endpoints, failure := c.endpoints(c.op, route.Direct) // for its TLS settings, and any block
+	endpoints, failure := find(c.op, route.Direct) // for its TLS settings, and any block
 	if failure != nil {
 		return nil, failure
 	}
@@ -167,24 +165,20 @@ func (c *call) doOutsideAPI(ctx context.Context) (*http.Response, *keychain.Erro
 	if h.invalid != nil {
 		return nil, ptr.To(*h.invalid)
 	}
-	referral := c.storage
 	if !isUpload {
-		if referral, failure = h.guards.Foreign(c.req.URL); failure != nil {
+		if c.referral, failure = h.guards.Foreign(c.req.URL); failure != nil {
 			return nil, failure
 		}
 	}
-	layers := c.lowerLayers(h, retry.Transport{Schedule: retry.Patient, Outage: new(retry.Outage)})
-	resp, err := layers.RoundTrip(c.req.WithContext(referral.Mark(verdict.AsGuest(ctx))))
-	explainer := verdict.Explainer{Anonymous: true}
-	if c.workload != "" {
-		explainer.Unquotable = h.guards.IsOtherPrivateHost
-	}
+	s := search{Resolver: c.Resolver, op: c.op}
+	guest := s.newClient(endpoints[0], h, keychain.Credential{Config: &authn.AuthConfig{}}, retry.Transport{Schedule: retry.Patient, Outage: new(retry.Outage)})
+	resp, err := guest.Next.RoundTrip(c.req.WithContext(c.referral.Mark(verdict.AsGuest(ctx))))
 	switch v := verdict.Of(resp, err); {
 	case err != nil, v.Retry:
 		c.passing = v.Retry
-		return nil, explainer.Explain(resp, err).Err
+		return nil, guest.Explainer().Explain(resp, err).Copy().Err
 	case v.Next != verdict.Done:
-		explainer.Censor(resp)
+		guest.Explainer().Censor(resp)
 	case isUpload:
 		if failure := c.trackUpload(h, "", resp); failure != nil {
 			return nil, failure.Err
@@ -218,7 +212,8 @@ func (c *call) attempt(ctx context.Context, with *client) *verdict.Failure {
 		resp, err = nil, verdict.WebPage()
 	}
 	if verdict.Of(resp, err).Next == verdict.Done {
-		if c.resp = resp; c.kind == uploadResource {
+		c.resp = resp
+		if c.kind == uploadResource {
 			return c.trackUpload(with.host, with.credential.Source, resp)
 		}
 		return nil
@@ -233,9 +228,8 @@ func (c *call) attempt(ctx context.Context, with *client) *verdict.Failure {
 		c.ordinary = append(c.ordinary, ordinaryResponse{resp, f.Err.Err, !with.credential.Anonymous(), with.endpoint.Mirror})
 	}
 	if !replay.Possible(c.req) { // no other credential can be tried, so this is the cause
-		spent := *f
-		spent.Next = verdict.Fail
-		return &spent
+		f = f.Copy()
+		f.Next = verdict.Fail
 	}
 	return f
 }
@@ -249,13 +243,13 @@ func (c *call) send(with *client, req *http.Request) (*http.Response, error) {
 	if err != nil || !byGET || resp.StatusCode != http.StatusOK {
 		return resp, err
 	}
-	m, failure := readManifest(resp, "")
+	m, failure := content.ReadManifest(resp, "")
 	if failure != nil {
 		return nil, failure
 	}
-	resp.Body, resp.ContentLength = http.NoBody, int64(len(m.body))
-	resp.Header.Set("Content-Length", strconv.Itoa(len(m.body)))
-	resp.Header.Set(digestHeader, m.digest)
+	resp.Body, resp.ContentLength = http.NoBody, int64(len(m.Body))
+	resp.Header.Set("Content-Length", strconv.Itoa(len(m.Body)))
+	resp.Header.Set(content.DigestHeader, m.Digest)
 	return resp, nil
 }
 
@@ -273,12 +267,17 @@ func (c *call) ordinaryFor(failure *keychain.Error) *http.Response {
 			return o.Response
 		}
 	}
-	// A client that probes, as every push does, goes on after a 404 but not after an
-	// error. One that gets a manifest is better served by the error's cause.
-	sourceIsDown := failure.Provider != "" && keychain.Transient(failure) // its login may see what anonymous access does not
+	// A client that probes, as every push does, goes on after a 404 but not after an error. One that gets a
+	// manifest is better served by the error's cause. So is any read if a login that might have seen more could not be tried.
+	getsManifest := verdict.ReadsManifest(c.req) && c.req.Method != http.MethodHead
+	sourceFailed := failure.Provider != "" && (keychain.Transient(failure) || c.usedToken)
+	isSure := !c.passing && !sourceFailed
 	for _, o := range c.ordinary {
-		getsManifest := verdict.ReadsManifest(c.req) && c.req.Method != http.MethodHead
-		if !getsManifest && !o.mirror && !c.stopped && (o.byLogin || (verdict.IsRead(c.req) && !c.passing && !sourceIsDown)) {
+		stands := o.byLogin
+		if verdict.IsRead(c.req) {
+			stands = isSure
+		}
+		if stands && !getsManifest && !o.mirror && !c.stopped {
 			return o.Response
 		}
 	}

@@ -4,15 +4,13 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"net/http"
-	"strings"
+	"time"
 
-	v1 "github.com/google/go-containerregistry/pkg/v1"
-	"github.com/opencontainers/go-digest"
+	"github.com/google/go-containerregistry/pkg/v1/remote/transport"
 
-	"github.com/ctxchain/ctxchain/internal/scrub"
 	"github.com/ctxchain/ctxchain/keychain"
-	"github.com/ctxchain/ctxchain/resolve/internal/platform"
+	"github.com/ctxchain/ctxchain/resolve/internal/content"
+	"github.com/ctxchain/ctxchain/resolve/internal/retry"
 	"github.com/ctxchain/ctxchain/resolve/internal/route"
 	"github.com/ctxchain/ctxchain/resolve/internal/verdict"
 )
@@ -36,54 +34,47 @@ type CheckOptions struct {
 // Its error is like Digest's; the Report has what it learnt either way. A missing
 // platform is NotFound, and broken content InvalidImage. Docker Hub counts a check as a pull.
 func (r *Resolver) Check(ctx context.Context, image string, opts CheckOptions) (Report, error) {
-	ref, invalid := r.reference(image)
-	if invalid != nil {
-		return Report{Image: Image{Input: invalid.Target}}, invalid // without any password that was typed into it
-	}
+	ref, failure := r.reference(image)
 	c := checker{Resolver: r, ref: ref, report: Report{Image: ref.image}}
-	if opts.Platform != "" {
-		node, ok := platform.Parse(opts.Platform)
-		if !ok {
-			message := fmt.Sprintf("%q is not a platform", scrub.Name(opts.Platform))
-			return c.report, &keychain.Error{Reason: keychain.InvalidConfig, Target: ref.name, Message: message, Hint: "write it as linux/arm64 or linux/arm/v7"}
-		}
-		c.node = &node
-	}
-	if c.report.Image.Skipped = (*r.skip)(ref.op.host()); c.report.Image.Skipped {
-		if failure := r.admitUnasked(ref, true); failure != nil {
-			return c.report, failure
-		}
-		return c.report, nil
-	}
-
-	if _, ok := ctx.Deadline(); !ok {
-		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeout(ctx, r.timeout)
-		defer cancel()
-	}
-	top, failure := c.topManifest(ctx)
 	if failure == nil {
-		failure = c.checkImage(ctx, top)
+		failure = ref.blame(c.check(ctx, opts))
 	}
 	if failure != nil {
-		failure.Target = ref.name
 		return c.report, failure
 	}
 	return c.report, nil
 }
 
-// A checker is one call of Check. It belongs to one goroutine, so it has no lock.
+// A checker is one call of Check. It finds the parts of an image, and package
+// content judges them. It belongs to one goroutine, so it has no lock.
 type checker struct {
 	*Resolver
-	ref     *reference
-	node    *v1.Platform // nil for any
-	report  Report
-	entries int // how many manifests it has read besides the first
+	ref    reference
+	report Report
+}
+
+func (c *checker) check(ctx context.Context, opts CheckOptions) *keychain.Error {
+	node, failure := content.ParsePlatform(opts.Platform)
+	if failure != nil || c.ref.image.Skipped {
+		return failure
+	}
+	ctx, cancel := c.withTimeout(ctx)
+	defer cancel()
+	top, failure := c.topManifest(ctx)
+	if failure != nil {
+		return failure
+	}
+	image := content.Image{Node: node}
+	image.Read = func(part, sum string, use func(content.Get) *verdict.Failure) *keychain.Error {
+		return c.readPart(ctx, Part(part), sum, use)
+	}
+	failure = image.Check(top)
+	c.report.Platforms, c.report.Platform = image.Offered, image.Chosen
+	return failure
 }
 
 // read searches for one part, and adds that to the report.
-func (c *checker) read(ctx context.Context, part Part, sum string, use func(context.Context, *client) *verdict.Failure) (found, *keychain.Error) {
-	record := Read{Part: part, Digest: sum}
+func (c *checker) read(ctx context.Context, part Part, sum string, use func(context.Context, *client) *verdict.Failure) (keychain.Trace, *keychain.Error) {
 	s := search{Resolver: c.Resolver, op: c.ref.op, purpose: route.PullDigest, use: use, readsManifest: true}
 	switch {
 	case part == PartConfig, part == PartLayer:
@@ -91,109 +82,97 @@ func (c *checker) read(ctx context.Context, part Part, sum string, use func(cont
 	case sum == "":
 		s.purpose = route.ResolveTag
 	}
-	s.asked = func(e route.Endpoint, trace keychain.Trace, failure *keychain.Error) {
-		result := HostResult{Host: e.Host, Mirror: e.Mirror, Trace: trace}
-		if failure != nil {
-			result.Reason, result.Message = failure.Reason, failure.Message
-		}
-		record.Hosts = append(record.Hosts, result)
-	}
-
-	result, failure := s.run(ctx)
-	if failure == nil && result.limit != nil {
-		result.limit.release()
-	}
-	if accepted, ok := result.trace.Accepted(); ok {
+	trace, failure := s.run(ctx)
+	if accepted, ok := trace.Accepted(); ok {
 		c.report.Source = accepted.Source
 	}
-	if failure != nil && part != PartManifest {
+	c.report.Reads = append(c.report.Reads, Read{Part: part, Digest: sum, OK: failure == nil, Hosts: s.turns})
+	return trace, failure
+}
+
+// topManifest reads what the image's name refers to.
+func (c *checker) topManifest(ctx context.Context) (m content.Manifest, failure *keychain.Error) {
+	img := &c.report.Image
+	missing := fmt.Sprintf("tag %q", img.Tag)
+	if img.Pinned {
+		missing = "manifest with this digest"
+	}
+	var lister tagLister
+	img.Trace, failure = c.read(ctx, PartManifest, img.Digest, func(ctx context.Context, with *client) (f *verdict.Failure) {
+		m, f = content.GetManifest(with.getter(ctx), img.Tag, img.Digest)
+		if f == nil {
+			img.Digest, img.MediaType, img.Host = m.Digest, m.MediaType, with.endpoint.Host
+			return nil
+		}
+		lister.consider(with, f)
+		f = with.sayWhatIsMissing(f, missing)
+		if f.Reason == keychain.NotFound && img.Pinned {
+			return withHint(f, "check the name; a manifest that has lost its tag may have been deleted, so pin the image anew")
+		}
+		return f
+	})
+	c.report.Reads[0].Digest = img.Digest
+	if failure != nil && failure.Reason == keychain.NotFound && !img.Pinned {
+		c.report.NearTags = lister.near(ctx, img.Tag)
+	}
+	return m, failure
+}
+
+// readPart reads a part that the top manifest leads to. Its failure says so, and has the hint that is true then.
+func (c *checker) readPart(ctx context.Context, part Part, sum string, use func(content.Get) *verdict.Failure) *keychain.Error {
+	_, failure := c.read(ctx, part, sum, func(ctx context.Context, with *client) *verdict.Failure {
+		f := use(with.getter(ctx))
+		switch {
+		case f != nil && f.Refused():
+			return withHint(f, "grant the login access to the image's content too; on ECR that is ecr:GetDownloadUrlForLayer")
+		case f != nil && f.Reason == keychain.NotFound:
+			return withHint(f, "push the image again, since a part of it was deleted or never copied")
+		}
+		return f
+	})
+	if failure != nil {
 		lead := fmt.Sprintf("the manifest was read, but not its %s %s: ", part, sum)
 		failure.Message = lead + failure.Message
 		failure.Tenant.Message = lead + cmp.Or(failure.Tenant.Message, string(failure.Reason))
 	}
-	record.OK = failure == nil
-	c.report.Reads = append(c.report.Reads, record)
-	return result, failure
+	return failure
 }
 
-// topManifest reads what the image's name refers to.
-func (c *checker) topManifest(ctx context.Context) (m manifest, _ *keychain.Error) {
-	img := &c.report.Image
-	name, missing := img.Tag, fmt.Sprintf("tag %q", img.Tag)
-	if img.Pinned {
-		name, missing = img.Digest, "manifest with this digest"
+func withHint(f *verdict.Failure, advice string) *verdict.Failure {
+	f = f.Copy()
+	f.Err.Hint, f.Err.Tenant.Hint, f.Err.HintKind = advice, advice, ""
+	return f
+}
+
+// tagListTime is the most time that the search for near tags takes.
+const tagListTime = 3 * time.Second
+
+// A tagLister lists a repository's tags with the client that was told of a missing
+// one. It starts no search, so what it is told changes no error and fetches no credential.
+type tagLister struct {
+	client *client
+	sure   bool // the registry showed the repository to the client
+}
+
+// consider keeps the client that is the likeliest to be allowed to list.
+func (l *tagLister) consider(c *client, f *verdict.Failure) {
+	if f.Reason != keychain.NotFound || f.Code == string(transport.NameUnknownErrorCode) {
+		return
 	}
-	var lister tagLister
-	result, failure := c.read(ctx, PartManifest, img.Digest, func(ctx context.Context, with *client) (f *verdict.Failure) {
-		if m, f = with.getManifest(ctx, name, c.manifestHeader); f == nil {
-			return nil
-		}
-		lister.consider(with, f)
-		if f = with.sayWhatIsMissing(f, missing); f.Reason == keychain.NotFound && img.Pinned {
-			f.Err.Hint = "check the name; a manifest that has lost its tag may have been deleted, so pin the image anew"
-			f.Err.Tenant.Hint = f.Err.Hint
-		}
-		return f
-	})
-	if img.Trace = result.trace; failure == nil {
-		img.Digest, img.MediaType, img.Host, c.report.Reads[0].Digest = m.digest, m.mediaType, result.host, m.digest
-	} else if failure.Reason == keychain.NotFound && !img.Pinned {
-		c.report.NearTags = lister.near(ctx, c.Resolver, img.Tag, c.manifestHeader.Get("User-Agent"))
+	if sure := f.Next != verdict.NextCredential; sure || l.client == nil || (!l.sure && l.client.endpoint != c.endpoint) {
+		l.client, l.sure = c, sure
 	}
-	return m, failure
 }
 
-// entry reads a manifest that an index lists.
-func (c *checker) entry(ctx context.Context, sum v1.Hash) (m manifest, _ *keychain.Error) {
-	_, failure := c.read(ctx, PartEntry, sum.String(), func(ctx context.Context, with *client) (f *verdict.Failure) {
-		m, f = with.getManifest(ctx, sum.String(), c.manifestHeader)
-		return aboutPart(f)
-	})
-	return m, failure
-}
-
-// getManifest reads a manifest by its tag, or by its digest, which it verifies.
-func (c *client) getManifest(ctx context.Context, name string, header http.Header) (manifest, *verdict.Failure) {
-	resp, failure := c.get(ctx, "/manifests/"+name, "", header)
-	if failure != nil {
-		return manifest{}, failure
-	}
-	defer resp.Body.Close()
-	if !strings.Contains(name, ":") { // it is a tag
-		name = ""
-	}
-	return readManifest(resp, name)
-}
-
-// get returns the successful response to a GET for a part of the endpoint's repository.
-func (c *client) get(ctx context.Context, resource, query string, header http.Header) (*http.Response, *verdict.Failure) {
-	req := http.Request{Method: http.MethodGet, URL: locate(c.endpoint, resource, query), Header: header}
-	resp, err := c.RoundTrip(req.WithContext(ctx))
-	if err != nil || resp.StatusCode >= http.StatusMultipleChoices {
-		return nil, c.Explainer().Explain(resp, err)
-	}
-	return resp, nil
-}
-
-func hasDigest(content []byte, sum string) bool {
-	d := digest.Digest(sum)
-	return d.Validate() == nil && d.Algorithm().FromBytes(content) == d
-}
-
-// aboutPart gives a failure the hint that is true once the image's manifest has been read.
-func aboutPart(f *verdict.Failure) *verdict.Failure {
-	if f == nil {
+// near returns the tags that resemble a missing one.
+func (l *tagLister) near(ctx context.Context, missing string) []string {
+	if l.client == nil {
 		return nil
 	}
-	hinted, err := *f, *f.Err
-	switch hinted.Err = &err; f.Reason {
-	case keychain.Unauthorized:
-		err.Hint = "grant the login access to the image's content too; on ECR that is ecr:GetDownloadUrlForLayer"
-	case keychain.NotFound:
-		err.Hint = "push the image again, since a part of it was deleted or never copied"
-	default:
-		return f
-	}
-	err.Tenant.Hint = err.Hint
-	return &hinted
+	deadline, _ := ctx.Deadline() // Check has set one
+	ctx, cancel := context.WithTimeout(ctx, min(tagListTime, time.Until(deadline)/2))
+	defer cancel()
+	l.client.List, l.client.aside = true, true
+	l.client.setRetries(retry.Transport{Outage: new(retry.Outage)})
+	return content.NearTags(ctx, l.client.getter(ctx), missing)
 }

@@ -1,15 +1,21 @@
 package resolve
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
+	"github.com/google/go-containerregistry/pkg/authn"
+
 	"github.com/ctxchain/ctxchain/internal/bounded"
+	"github.com/ctxchain/ctxchain/internal/hint"
+	"github.com/ctxchain/ctxchain/internal/ptr"
+	"github.com/ctxchain/ctxchain/internal/rank"
 	"github.com/ctxchain/ctxchain/internal/seam"
 	"github.com/ctxchain/ctxchain/keychain"
-	"github.com/ctxchain/ctxchain/resolve/internal/auth"
 	"github.com/ctxchain/ctxchain/resolve/internal/retry"
 	"github.com/ctxchain/ctxchain/resolve/internal/route"
 	"github.com/ctxchain/ctxchain/resolve/internal/verdict"
@@ -18,20 +24,6 @@ import (
 // traceLife is how long a source that failed is held back, before it is tried first again.
 const traceLife = 5 * time.Minute
 
-// A client sends requests to one endpoint with one credential, through the
-// layers: auth, redirect, retry, connection.
-type client struct {
-	auth.Transport
-	schedule   retry.Schedule
-	host       *host
-	pauses     *bounded.Map[pauseKey, pause]
-	endpoint   route.Endpoint
-	repository string // as the image's name has it
-	credential keychain.Credential
-	failure    *verdict.Failure // of its first attempt, once that has failed
-	paused     bool             // that was not sent, because of another call's Retry-After
-}
-
 // A lastTrace is how an operation last went for a workload. It names sources and
 // holds no credential: the chain alone says what a workload has now.
 type lastTrace struct {
@@ -39,30 +31,22 @@ type lastTrace struct {
 	until time.Time
 }
 
-type traceKey struct {
-	workload, host string
-	op             operation // the one that the credentials are for
-}
-
 // tryCredentials tries the credentials for an endpoint's own name. Only if the
 // operator has allowed it, those for the image's registry come next.
-func (s *search) tryCredentials(ctx context.Context, e route.Endpoint, schedule retry.Schedule) (trace keychain.Trace, failure *keychain.Error) {
-	if s.asked != nil {
-		defer func() { s.asked(e, trace, failure) }()
-	}
+func (s *search) tryCredentials(ctx context.Context, e route.Endpoint, schedule retry.Schedule) (keychain.Trace, *keychain.Error) {
 	chain := s.chain
 	if e.Login != nil {
 		chain = chain.With(configuredLogin{e.Login, e.LoginSource})
 	}
 	h := s.host(e, s.op.access)
 	if h.invalid != nil {
-		return nil, s.forCaller(h.invalid)
+		return nil, ptr.To(*h.invalid)
 	}
 	trace, failure, exhausted := s.tryChain(ctx, chain, s.op.at(e, h), e, h, schedule)
 	if failure != nil && s.op.access == seam.Write {
 		s.hintAtPushing(failure, e)
 	}
-	if failure == nil || !exhausted || !e.Mirror || !e.UseRegistryCredentials {
+	if !exhausted || !e.Mirror || !e.UseRegistryCredentials {
 		return trace, failure
 	}
 	second, secondFailure, _ := s.tryChain(ctx, s.chain, s.op, e, h, schedule)
@@ -89,86 +73,69 @@ func joinHints(first, second string) string {
 }
 
 // tryChain tries, at an endpoint, each credential that chain has for owner's
-// repository. It reports whether others might still work there.
+// repository. If none works, it reports whether others still might.
 func (s *search) tryChain(ctx context.Context, chain *keychain.Chain, owner operation, e route.Endpoint, h *host, schedule retry.Schedule) (_ keychain.Trace, _ *keychain.Error, exhausted bool) {
-	layers := auth.Transport{
-		Registry: &h.auth, Scopes: s.op.at(e, h).scopes(), List: s.op.access == seam.List,
-		Namespace: e.Namespace, Workload: s.workload, Tenant: s.tenant, Sole: s.only != "",
-	}
-	outage := new(retry.Outage)
+	repeats := retry.Transport{Schedule: schedule, Outage: new(retry.Outage)}
 	var failed []*client
-	key := traceKey{s.workload, e.Host, owner}
-	key.op.access = seam.Read // a list begins with the login that a read has found
-	earlier := s.earlierTrace(key)
-	trace, failure := linkTo(chain).Search(ctx, owner.target(), s.op.access, earlier.trace, func(ctx context.Context, credential keychain.Credential) seam.Outcome {
-		if s.only != "" && credential.Source != s.only {
-			return notSent(errOtherSource, errOtherSource.Message)
+	// The key leaves out the access, so a list begins with the login that a read has found.
+	key := strings.Join([]string{s.workload, e.Host, owner.host(), owner.repo, owner.action, owner.from}, "\x00")
+	earlier, opts := s.earlierTrace(key), seam.Search{Access: s.op.access, Moved: owner != s.op}
+	trace, failure := linkTo(chain).Search(ctx, owner.target(), opts, earlier.trace, func(credential keychain.Credential, lent bool) seam.Outcome {
+		paused := slices.IndexFunc(failed, func(c *client) bool { return c.paused })
+		same := slices.IndexFunc(failed, func(c *client) bool { return c.has(credential) })
+		switch {
+		case s.only != "" && credential.Source != s.only:
+			return notSent(errOtherSource, errOtherSource.Message, rank.Unexplained)
+		case paused >= 0 && credential.Anonymous():
+			return notSent(s.outcome(failed[paused]).Err, "not sent during the pause", rank.None)
+		case same >= 0:
+			return s.secondChance(ctx, failed[same])
 		}
-		if i := slices.IndexFunc(failed, func(c *client) bool { return c.paused }); i >= 0 && credential.Anonymous() {
-			return notSent(s.forChain(failed[i], false).Err, "not sent during the pause")
-		}
-		if i := slices.IndexFunc(failed, func(c *client) bool { return c.has(credential) }); i >= 0 {
-			return s.secondChance(ctx, failed[i])
-		}
-		c := &client{Transport: layers, schedule: schedule, host: h, pauses: &s.pauses, endpoint: e, repository: s.op.repo, credential: credential}
-		c.Credential, c.Secrets = credential.Config, new(auth.Secrets)
-		c.Next = s.lowerLayers(h, retry.Transport{Schedule: schedule, Listener: c, Outage: outage})
-		if c.failure = s.attempt(ctx, c); c.failure == nil {
-			return seam.Outcome{Unsent: c.Unsent()}
-		}
+		c := s.newClient(e, h, credential, repeats)
+		c.lent, c.isFirst = lent, failed == nil
+		c.failure = s.attempt(ctx, c)
 		failed = append(failed, c)
-		return s.forChain(c, len(failed) == 1)
+		return s.outcome(c)
 	})
-	if ctx.Err() == nil {
+	if ctx.Err() == nil && s.only == "" {
 		s.rememberTrace(key, trace, earlier)
 	}
-	if failure == nil {
-		return trace, nil, false
-	}
 	// A missing tag is final for a login, but anonymous access may only have been shown less.
-	final := slices.ContainsFunc(failed, func(c *client) bool {
+	isFinal := func(c *client) bool {
 		return c.failure.Next != verdict.NextCredential && (c.failure.Reason != keychain.NotFound || !c.credential.Anonymous())
-	})
-	return trace, s.forCaller(failure), !final && ctx.Err() == nil
+	}
+	return trace, failure, failure != nil && ctx.Err() == nil && !slices.ContainsFunc(failed, isFinal)
 }
 
 // attempt makes the call's requests with one client, unless the host has asked for a pause.
 func (s *search) attempt(ctx context.Context, c *client) *verdict.Failure {
-	if failure := s.awaitPause(ctx, c); failure != nil {
+	failure := c.awaitPause(ctx, s.patient)
+	if failure != nil {
 		c.paused = true
 		return failure
 	}
-	return s.use(ctx, c)
-}
-
-// forCaller returns the call's own copy of an error, which may be shared.
-func (s *search) forCaller(failure *keychain.Error) *keychain.Error {
-	own := *failure
-	own.Target = s.op.target().String()
-	return &own
-}
-
-func (c *client) has(credential keychain.Credential) bool {
-	return c.credential.Source == credential.Source && *c.credential.Config == *credential.Config
-}
-
-// speaksForTenant reports whether a tenant may read what the server says to c. It may not if
-// the server is the operator's mirror, or is told who the operator is, since it may repeat that.
-func (c *client) speaksForTenant() bool {
-	return !c.credential.Shared && !c.host.identified && !c.endpoint.Mirror && c.endpoint.Repository == c.repository
+	if failure = s.use(ctx, c); failure != nil {
+		return c.Explainer().Explain(nil, failure)
+	}
+	return nil
 }
 
 var errOtherSource = verdict.Plain(verdict.NextCredential, keychain.Unauthorized, "not sent: another credential opened this upload").Err
 
-func notSent(cause error, summary string) seam.Outcome {
-	return seam.Outcome{Err: cause, Summary: summary, TenantSummary: summary, Next: seam.Inconclusive}
+func notSent(cause error, summary string, r rank.Rank) seam.Outcome {
+	return seam.Outcome{Err: cause, Summary: summary, TenantSummary: summary, Next: seam.Inconclusive, Rank: r}
 }
 
-// forChain tells the chain what a client's failure means. first is set for the search's first attempt.
-func (s *search) forChain(c *client, first bool) seam.Outcome {
-	f := c.failure
-	err := *f.Err
-	outcome := seam.Outcome{Err: &err, Summary: f.Summary, TenantSummary: err.Tenant.Message, Unsent: f.Reason == keychain.NotFound && c.Unsent()}
+// outcome tells the chain how a client's attempt went.
+func (s *search) outcome(c *client) seam.Outcome {
+	if c.failure == nil {
+		return seam.Outcome{Unsent: c.Unsent()}
+	}
+	f := c.failure.Copy()
+	outcome := seam.Outcome{Err: f.Err, Summary: f.Summary, TenantSummary: f.Err.Tenant.Message, Rank: f.Rank(c.credential.Anonymous())}
+	if f.Reason == keychain.NotFound && c.Unsent() && !c.credential.Anonymous() { // so it says nothing about the login
+		outcome.Unsent, outcome.Rank = true, rank.None
+	}
 	switch {
 	case f.Next != verdict.NextCredential:
 	case f.Refused():
@@ -177,22 +144,20 @@ func (s *search) forChain(c *client, first bool) seam.Outcome {
 		hidesManifest := f.Reason == keychain.NotFound && s.readsManifest
 		outcome.Next, outcome.SecondChance = seam.Inconclusive, hidesManifest && c.CanSwitchTokenForm()
 	}
-	if f.Reason == keychain.RateLimited && c.credential.Anonymous() && first {
-		err.Hint = "registries allow more to those who log in"
-		err.Tenant.Hint = err.Hint
+	if f.Reason == keychain.RateLimited && c.credential.Anonymous() && c.isFirst {
+		const advice = "registries allow more to those who log in"
+		f.Err.Hint, f.Err.Tenant.Hint, f.Err.HintKind = advice, advice, hint.LogInForMore
 	}
 
-	switch {
-	case f.Status == 0 || err.Tenant.Message != "": // it does not quote the server
+	switch tenant := &f.Err.Tenant; {
+	case f.Status == 0 || tenant.Message != "": // it does not quote the server
 	case c.speaksForTenant():
-		err.Tenant.Message, outcome.TenantSummary = err.Message, f.Summary
-	case c.credential.Shared:
-		err.Tenant = keychain.TenantText{
-			Message: fmt.Sprintf("the registry answered %d to the operator's credential", f.Status),
-			Hint:    "add a pull secret, or ask the operator, whose log has the cause",
-		}
+		tenant.Message, outcome.TenantSummary = f.Err.Message, f.Summary
+	case c.lent:
+		tenant.Message = fmt.Sprintf("the registry answered %d to the operator's credential", f.Status)
+		tenant.Hint = "add a pull secret, or ask the operator, whose log has the cause"
 	default:
-		err.Tenant.Message = fmt.Sprintf("the registry answered %d", f.Status)
+		tenant.Message = fmt.Sprintf("the registry answered %d", f.Status)
 	}
 	return outcome
 }
@@ -201,16 +166,14 @@ func (s *search) forChain(c *client, first bool) seam.Outcome {
 // another form. Unless that gets further, the first failure stands.
 func (s *search) secondChance(ctx context.Context, c *client) seam.Outcome {
 	c.SwitchTokenForm()
-	switch f := s.attempt(ctx, c); {
-	case f == nil:
-		return seam.Outcome{Unsent: c.Unsent()}
-	case f.Reason == keychain.Blocked, c.HasToken() && !f.Refused() && (f.Reason != c.failure.Reason || f.Next != c.failure.Next):
+	f := s.attempt(ctx, c)
+	if f == nil || f.Reason == keychain.Blocked || (c.HasToken() && !f.Refused() && (f.Reason != c.failure.Reason || f.Next != c.failure.Next)) {
 		c.failure = f
 	}
-	return s.forChain(c, false)
+	return s.outcome(c)
 }
 
-func (s *search) earlierTrace(key traceKey) lastTrace {
+func (s *search) earlierTrace(key string) lastTrace {
 	if last, ok := s.traces.Get(key); ok && s.only == "" && time.Now().Before(last.until) {
 		return last
 	}
@@ -218,24 +181,34 @@ func (s *search) earlierTrace(key traceKey) lastTrace {
 }
 
 // rememberTrace keeps a trace in which one source failed and another was accepted, so that a warm lookup is one request.
-func (s *search) rememberTrace(key traceKey, trace keychain.Trace, earlier lastTrace) {
+func (s *search) rememberTrace(key string, trace keychain.Trace, earlier lastTrace) {
 	loginFailed := func(step keychain.Step) bool {
 		return isLogin(step) && (step.Outcome == keychain.OutcomeRefused || step.Outcome == keychain.OutcomeFailed)
 	}
-	switch _, accepted := trace.Accepted(); {
-	case s.only != "":
-	case !accepted || !slices.ContainsFunc(trace, loginFailed):
-		s.traces.Delete(key)
-	case earlier.trace == nil:
-		s.keepTrace(key, trace, time.Now().Add(traceLife))
-	case !slices.EqualFunc(trace, earlier.trace, func(a, b keychain.Step) bool { return a.Source == b.Source && a.Outcome == b.Outcome }):
-		s.keepTrace(key, trace, earlier.until)
+	_, accepted := trace.Accepted()
+	if !accepted || !slices.ContainsFunc(trace, loginFailed) {
+		s.traces.Evict(key)
+		return
 	}
-}
-
-func (s *search) keepTrace(key traceKey, trace keychain.Trace, until time.Time) {
-	size := len(key.host) + len(key.op.repo) + len(trace.String())
-	s.traces.Put(key, lastTrace{slices.Clone(trace), until}, bounded.Charge{Owner: s.tenant, Bytes: size})
+	last := lastTrace{slices.Clone(trace), cmp.Or(earlier.until, time.Now().Add(traceLife))}
+	s.traces.Put(key, last, bounded.Charge{Owner: s.tenant, Bytes: len(key) + len(trace.String())})
 }
 
 func isLogin(step keychain.Step) bool { return step.Provider != "" && step.Source != "" }
+
+// A configuredLogin is the provider of a login that Options.Hosts has for a host.
+// It is the process's own identity, and is lent to workloads as any other is.
+type configuredLogin struct {
+	login  *authn.AuthConfig
+	source string
+}
+
+func (configuredLogin) Name() string { return "hosts" }
+
+func (configuredLogin) Match(keychain.Request) (keychain.Scope, bool) {
+	return keychain.Scope{Shared: true}, true
+}
+
+func (l configuredLogin) Fetch(context.Context, keychain.Request) (keychain.Result, error) {
+	return keychain.Result{Credentials: []keychain.Credential{{Config: l.login, Source: l.source}}}, nil
+}

@@ -1,6 +1,7 @@
 package resolve_test
 
 import (
+	"context"
 	"crypto/sha256"
 	"fmt"
 	"net/http"
@@ -150,4 +151,77 @@ func TestBrokenContentIsNotTransient(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestNoCallerSuffersForAnothersRequest(t *testing.T) {
+	within := func(t *testing.T, r *resolve.Resolver, tag string, d time.Duration) error {
+		_, err := r.Digest(rig.Within(t, d), host+"/team/app:"+tag)
+		return err
+	}
+	simulate(t, "for a token, which is stuck", func(t *testing.T, s *simulation) {
+		s.Prepend(memhttp.Once(`/token `, memhttp.Hang))
+		resolver := s.resolver(goodLogin)
+		rig.Error(t, within(t, resolver, "a", 200*time.Millisecond), keychain.RegistryUnavailable)
+		rig.NoError(t, within(t, resolver, "b", time.Second))
+	})
+	simulate(t, "for a token, which is stuck, though no caller has the time to wait", func(t *testing.T, s *simulation) {
+		s.Prepend(memhttp.Once(`/token `, memhttp.Hang))
+		resolver := s.resolver(goodLogin)
+		rig.Error(t, within(t, resolver, "a", 200*time.Millisecond), keychain.RegistryUnavailable)
+		time.Sleep(3 * time.Second)
+		rig.NoError(t, within(t, resolver, "b", 200*time.Millisecond))
+	})
+	simulate(t, "for a token, which had no time for a retry", func(t *testing.T, s *simulation) {
+		s.Prepend(memhttp.Once(`/token `, memhttp.After(300*time.Millisecond, memhttp.Respond(503, ""))), memhttp.On(` bearer:anonymous$`, memhttp.Manifest))
+		resolver := s.resolver()
+		go func() { _ = within(t, resolver, "a", 200*time.Millisecond) }()
+		time.Sleep(100 * time.Millisecond)
+		rig.NoError(t, within(t, resolver, "b", 3*time.Second))
+	})
+	simulate(t, "for a manifest, which is stuck", func(t *testing.T, s *simulation) {
+		s.Prepend(memhttp.Once(goodManifest, memhttp.Hang), memhttp.Once(goodManifest, memhttp.Hang))
+		resolver := s.resolver(goodLogin)
+		var failed atomic.Int32
+		var pods sync.WaitGroup
+		for range 20 {
+			pods.Go(func() {
+				if within(t, resolver, "v1", 10*time.Second) != nil {
+					failed.Add(1)
+				}
+			})
+		}
+		pods.Wait()
+		rig.Equal(t, "lookups that failed, one for each stuck request", failed.Load(), 2)
+	})
+	simulate(t, "for a manifest, which is slow", func(t *testing.T, s *simulation) {
+		s.Prepend(memhttp.On(goodManifest, memhttp.After(800*time.Millisecond, memhttp.Manifest)))
+		resolver := s.resolver(goodLogin)
+		for range 2 {
+			go func() { _ = within(t, resolver, "v1", time.Minute) }()
+			synctest.Wait()
+		}
+		rig.NoError(t, within(t, resolver, "v1", time.Second))
+	})
+}
+
+func TestTokenRequestsOutliveTheirCallersWithinLimits(t *testing.T) {
+	simulate(t, "8 of a namespace's, for 30 s", func(t *testing.T, s *simulation) {
+		var open atomic.Int32
+		s.Prepend(memhttp.On(`/token `, func(req *http.Request) (*http.Response, error) {
+			open.Add(1)
+			defer open.Add(-1)
+			return memhttp.Hang(req)
+		}))
+		resolver := s.resolver(goodLogin)
+		for i := range 20 {
+			ctx, cancel := context.WithCancel(rig.Within(t, time.Hour))
+			time.AfterFunc(100*time.Millisecond, cancel)
+			_, err := resolver.Digest(ctx, fmt.Sprint(host, "/team/app-", i))
+			rig.Error(t, err, keychain.Canceled)
+		}
+		synctest.Wait()
+		rig.Equal(t, "requests that go on", open.Load(), 8)
+		time.Sleep(31 * time.Second)
+		rig.Equal(t, "requests that go on later", open.Load(), 0)
+	})
 }

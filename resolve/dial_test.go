@@ -229,3 +229,36 @@ func TestGuardsOnAURLOutsideTheAPI(t *testing.T) {
 		}
 	})
 }
+
+func TestUploadAtAnotherRegistryIsGuarded(t *testing.T) {
+	const target = "https://target.example/v2/team/app/blobs/uploads/1"
+	n := rig.Network(t)
+	n.Serve(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("Location", target)
+		w.WriteHeader(http.StatusAccepted)
+	}), host)
+	server := n.Serve(http.NotFoundHandler(), "target.example")
+	transport := placing(n, map[string]string{host: "203.0.113.9", "target.example": "127.0.0.1"})
+	resolver := resolve.New(rig.Chain(t, keychain.Options{}), resolve.Options{Transport: transport}).For(keychain.Workload{Namespace: "a"})
+	_, _, err := send(t, resolver, http.MethodPost, "https://"+host+"/v2/team/app/blobs/uploads/", nil)
+	rig.NoError(t, err)
+	_, _, err = send(t, resolver, http.MethodPut, target+"?digest="+sha, strings.NewReader("layer"))
+	rig.Error(t, err, keychain.Blocked, "loopback")
+	rig.Equal(t, "requests at the target", server.Count(), 0)
+}
+
+type connWithNoAddress struct{ net.Conn }
+
+func (connWithNoAddress) RemoteAddr() net.Addr { return nil }
+
+func TestConnectionNeedsNoAddress(t *testing.T) {
+	n := rig.Network(t)
+	n.Serve(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { w.Header().Set("Docker-Content-Digest", sha) }), host)
+	transport := n.Transport().Clone()
+	transport.DisableKeepAlives = true
+	transport.DialContext = func(ctx context.Context, network, address string) (net.Conn, error) {
+		conn, err := n.Transport().DialContext(ctx, network, address)
+		return connWithNoAddress{conn}, err
+	}
+	rig.Resolves(t, resolve.New(nil, resolve.Options{Transport: transport}), image, sha)
+}

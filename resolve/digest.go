@@ -3,15 +3,56 @@ package resolve
 import (
 	"context"
 	"fmt"
-	"net/http"
+	"sync/atomic"
 	"time"
 
-	"github.com/google/go-containerregistry/pkg/v1/remote/transport"
+	"golang.org/x/sync/errgroup"
 
+	"github.com/ctxchain/ctxchain/internal/scrub"
 	"github.com/ctxchain/ctxchain/keychain"
 	"github.com/ctxchain/ctxchain/resolve/internal/route"
 	"github.com/ctxchain/ctxchain/resolve/internal/verdict"
 )
+
+// An Image is a reference with its digest.
+type Image struct {
+	// Input is the reference as it was given.
+	Input string `json:"input"`
+	// Repository has its registry: "index.docker.io/library/nginx". It is the
+	// image's own, even if a mirror answered.
+	Repository string `json:"repository,omitempty"`
+	// Tag is empty if the input had a digest.
+	Tag string `json:"tag,omitempty"`
+	// Digest is "sha256:...". It is empty for a skipped tag.
+	Digest string `json:"digest,omitempty"`
+	// MediaType is that of the manifest or index, if the registry was asked.
+	MediaType string `json:"mediaType,omitempty"`
+	// Host is the host that answered, with any port: the registry, or one of its mirrors.
+	Host string `json:"host,omitempty"`
+	// Pinned means that the input had a digest already. Only Check verifies it.
+	Pinned bool `json:"pinned,omitempty"`
+	// Skipped means that Options.Skip says that the image exists only on the node.
+	Skipped bool `json:"skipped,omitempty"`
+	// Trace lists the sources that were tried at Host.
+	Trace keychain.Trace `json:"trace,omitempty"`
+}
+
+// String returns "index.docker.io/library/nginx@sha256:...", or the input
+// unchanged if that was pinned or skipped.
+func (i Image) String() string {
+	if i.Pinned || i.Digest == "" {
+		return i.Input
+	}
+	return i.Repository + "@" + i.Digest
+}
+
+// Tagged is String with the tag kept: "index.docker.io/library/nginx:1.27@sha256:...".
+func (i Image) Tagged() string {
+	if i.Pinned || i.Digest == "" {
+		return i.Input
+	}
+	return i.Repository + ":" + i.Tag + "@" + i.Digest
+}
 
 // Digest returns the image with the digest that its tag has now. An image that
 // is pinned already, or whose registry is skipped, costs no I/O, but must be allowed
@@ -19,110 +60,92 @@ import (
 // one credential share a request, whichever workloads they are for, but only one that is
 // sent after each of them began. So a lookup that begins after a push sees it.
 func (r *Resolver) Digest(ctx context.Context, image string) (Image, error) {
-	observe := linkTo(r.chain).Observer()
-	if observe == nil {
-		return r.digest(ctx, image)
-	}
 	began := time.Now()
-	img, err := r.digest(ctx, image)
-	observe(digestEvent(img, err, time.Since(began)))
-	return img, err
-}
-
-func (r *Resolver) digest(ctx context.Context, image string) (Image, error) {
-	ref, invalid := r.reference(image)
-	if invalid != nil {
-		return Image{}, invalid
-	}
-	img := ref.image
-	if img.Skipped = (*r.skip)(ref.op.host()); img.Pinned || img.Skipped {
-		if failure := r.admitUnasked(ref, img.Skipped); failure != nil {
-			return Image{}, failure
-		}
-		return img, nil
-	}
-
-	s := search{Resolver: r, op: ref.op, purpose: route.ResolveTag, readsManifest: true}
-	if _, ok := ctx.Deadline(); !ok {
-		s.deadline = time.Now().Add(r.timeout)
-	}
-	s.use = func(ctx context.Context, c *client) *verdict.Failure {
-		d := r.flights.describe(ctx, c, img.Tag, r.manifestHeader)
-		if d.failure != nil {
-			return c.sayWhatIsMissing(d.failure, fmt.Sprintf("tag %q", img.Tag))
-		}
-		img.Digest, img.MediaType = d.digest, d.mediaType
-		return nil
-	}
-	result, failure := s.run(ctx)
+	img, mirror, failure := r.digest(ctx, image)
+	event := keychain.Event{Kind: keychain.EventDigest, Duration: time.Since(began)}
 	if failure != nil {
-		failure.Target = ref.name
+		event.Provider, event.Reason = failure.Provider, failure.Reason
+		linkTo(r.chain).Observe(event)
 		return Image{}, failure
 	}
-	if img.Host, img.Trace = result.host, result.trace; result.limit != nil {
-		result.limit.release()
-	}
+	accepted, _ := img.Trace.Accepted()
+	event.Provider, event.Mirror, event.Cached = accepted.Provider, mirror, img.Pinned || img.Skipped
+	linkTo(r.chain).Observe(event)
 	return img, nil
 }
 
-// admitUnasked returns why an image for which no request is needed may not be used, or nil.
-func (r *Resolver) admitUnasked(ref *reference, skipped bool) *keychain.Error {
-	failure := r.admit(ref.op)
-	if failure == nil && !skipped { // the node will pull it, so some host must be allowed to serve it
-		_, failure = r.endpoints(ref.op, route.PullDigest)
+func (r *Resolver) digest(ctx context.Context, image string) (_ Image, fromMirror bool, _ *keychain.Error) {
+	ref, failure := r.reference(image)
+	img := ref.image
+	if failure != nil || img.Pinned || img.Skipped {
+		return img, false, failure
 	}
-	if failure != nil {
-		failure.Target = ref.name
+	ctx, cancel := r.withTimeout(ctx)
+	defer cancel()
+	s := search{Resolver: r, op: ref.op, purpose: route.ResolveTag, readsManifest: true, shares: true}
+	s.use = func(ctx context.Context, c *client) *verdict.Failure {
+		m, failure := c.describe(ctx, img.Tag)
+		if failure != nil {
+			return c.sayWhatIsMissing(failure, fmt.Sprintf("tag %q", img.Tag))
+		}
+		img.Digest, img.MediaType, img.Host, fromMirror = m.Digest, m.MediaType, c.endpoint.Host, c.endpoint.Mirror
+		return nil
 	}
-	return failure
+	img.Trace, failure = s.run(ctx)
+	return img, fromMirror, ref.blame(failure)
 }
 
-// describe asks for the digest and media type of a tag.
-func (c *client) describe(ctx context.Context, tag string, header http.Header) description {
-	req := http.Request{Method: http.MethodHead, URL: locate(c.endpoint, "/manifests/"+tag, ""), Header: header}
-	resp, byGET, err := c.headManifest(req.WithContext(ctx))
-	if err != nil || resp.StatusCode >= http.StatusMultipleChoices {
-		return description{failure: c.Explainer().Explain(resp, err)}
-	}
-	defer resp.Body.Close()
-	if !byGET {
-		return description{digest: resp.Header.Get(digestHeader), mediaType: mediaType(resp)}
-	}
-	m, failure := readManifest(resp, "")
-	return description{m.digest, m.mediaType, failure}
+// maxWorkers bounds the goroutines of one DigestAll, however many registries its images name.
+const maxWorkers = 256
+
+// A Result is what Digest returned for one image.
+type Result struct {
+	// Image has its Input even where Err is set. If that does not parse, it lacks any password that was typed into it.
+	Image Image
+	Err   error
 }
 
-// sayWhatIsMissing rewords a NotFound, which is easily taken for a problem with the login.
-func (c *client) sayWhatIsMissing(f *verdict.Failure, what string) *verdict.Failure {
-	if f.Reason != keychain.NotFound {
-		return f
-	}
-	missing, said := what+", or no such repository", ""
-	switch transport.ErrorCode(f.Code) {
-	case transport.ManifestUnknownErrorCode:
-		missing = what
-	case transport.NameUnknownErrorCode:
-		missing = fmt.Sprintf("repository %q", c.endpoint.Repository)
-	default:
-		if f.Summary != "404 Not Found" {
-			said = " (" + f.Summary + ")"
+// DigestAll is Digest for a pod's images. It looks up Options.Concurrency at a
+// time in each registry, so a registry that hangs holds up no other. It returns a
+// Result for each image, in order; one's failure stops no other. A name that
+// appears twice is looked up once, so both get the same digest.
+func (r *Resolver) DigestAll(ctx context.Context, images []string) []Result {
+	byImage := map[string]*Result{}
+	byRegistry := map[string][]string{}
+	for _, image := range images {
+		if byImage[image] == nil {
+			ref, _ := parseReference(image) // Digest reports any error
+			byImage[image] = new(Result)
+			byRegistry[ref.op.host()] = append(byRegistry[ref.op.host()], image)
 		}
 	}
-	const text = "the registry accepted %s, and has no %s"
-	who := c.credential.Source
-	if c.credential.Anonymous() || c.Unsent() {
-		who = "anonymous access"
-	}
-	e := &keychain.Error{
-		Reason: keychain.NotFound, Message: fmt.Sprintf(text, who, missing+said), Hint: "check the name, and that the image was pushed", Err: f.Err.Err,
-	}
-	if e = e.ShowToTenant(); !c.speaksForTenant() {
-		if c.endpoint.Mirror || c.endpoint.Repository != c.repository { // its name there is the operator's
-			missing = what + ", or no such repository"
+
+	var workers errgroup.Group
+	workers.SetLimit(max(maxWorkers, r.opts.Concurrency))
+	for _, queue := range byRegistry {
+		var taken atomic.Int64
+		for range min(r.opts.Concurrency, len(queue)) {
+			workers.Go(func() error {
+				for i := taken.Add(1) - 1; i < int64(len(queue)); i = taken.Add(1) - 1 {
+					*byImage[queue[i]] = r.result(ctx, queue[i])
+				}
+				return nil
+			})
 		}
-		e.Tenant.Message = "the registry has no " + missing
 	}
-	reworded := *f
-	reworded.Err = e
-	return &reworded
+	_ = workers.Wait() // the errors are in the results
+	results := make([]Result, len(images))
+	for i, image := range images {
+		results[i] = *byImage[image]
+	}
+	return results
+}
+
+func (r *Resolver) result(ctx context.Context, image string) Result {
+	img, err := r.Digest(ctx, image)
+	img.Input = image
+	if keychain.ReasonOf(err) == keychain.InvalidReference {
+		img.Input = scrub.Name(image)
+	}
+	return Result{img, err}
 }

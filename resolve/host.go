@@ -1,9 +1,9 @@
 package resolve
 
 import (
-	"net/http"
-	"sync/atomic"
-	"time"
+	"crypto/rand"
+	"slices"
+	"strings"
 
 	"github.com/google/go-containerregistry/pkg/name"
 
@@ -14,8 +14,6 @@ import (
 	"github.com/ctxchain/ctxchain/resolve/internal/auth"
 	"github.com/ctxchain/ctxchain/resolve/internal/connection"
 	"github.com/ctxchain/ctxchain/resolve/internal/guard"
-	"github.com/ctxchain/ctxchain/resolve/internal/redirect"
-	"github.com/ctxchain/ctxchain/resolve/internal/retry"
 	"github.com/ctxchain/ctxchain/resolve/internal/route"
 )
 
@@ -26,9 +24,7 @@ type host struct {
 	guards     guard.Policy
 	auth       auth.Registry
 	connection connection.Transport
-	identified bool                      // it is sent a header or a client certificate of the process's
-	invalid    *keychain.Error           // why its settings cannot be used
-	lastPaused atomic.Pointer[time.Time] // when it last sent a Retry-After
+	invalid    *keychain.Error // why its settings cannot be used
 }
 
 // A hostKey keeps workloads apart from the process, since they may not use plain
@@ -55,7 +51,7 @@ func (r *Resolver) host(e route.Endpoint, access seam.Access) *host {
 	return r.hosts.Ensure(key, bounded.Charge{Owner: r.tenant, Bytes: len(e.Host)}, func() *host { return r.newHost(key) })
 }
 
-func hasIdentity(s *route.Settings) bool { return s.ClientCertificate != nil || len(s.Header) > 0 }
+func hasIdentity(s *route.Settings) bool { return s.ClientCertificates != nil || len(s.Header) > 0 }
 
 func (r *Resolver) newHost(key hostKey) *host {
 	settings, listed := key.settings, key.plainHTTP
@@ -71,16 +67,16 @@ func (r *Resolver) newHost(key hostKey) *host {
 		Registry: key.name, Mirror: key.mirror, AllowsPlain: allowsPlain, BlockedBy: key.blocks.BlockedBy,
 		AllowPlainRealm: settings.AllowPlainRealm, AllowPrivateRealm: settings.AllowPrivateRealm, AllowPrivateRedirect: settings.AllowPrivateRedirect,
 	}
-	h.auth.Cache, h.auth.Guards, h.auth.PingPath = r.auth, &h.guards, key.root+"/"
+	h.auth = auth.Registry{ID: rand.Text(), Cache: r.auth, Guards: &h.guards, PingPath: key.root + "/"}
 
 	c := &h.connection
 	c.AllowPlain, c.OnlyPlain = allowsPlain(key.name), settings.Scheme == route.HTTPOnly
-	c.Base = r.transports.base
-	if c.Next, h.invalid = r.transports.get(settings, false); h.invalid != nil || !key.lends {
+	c.Base = r.opts.Transport
+	c.Next, h.invalid = r.transportFor(settings, false)
+	if h.invalid != nil || !key.lends {
 		return h
 	}
-	h.identified = true
-	c.Identified, h.invalid = r.transports.get(settings, true)
+	c.Identified, h.invalid = r.transportFor(settings, true)
 	c.Header = settings.Header
 	for _, values := range settings.Header {
 		h.auth.Secrets = append(h.auth.Secrets, values...)
@@ -88,11 +84,18 @@ func (r *Resolver) newHost(key hostKey) *host {
 	return h
 }
 
-// lowerLayers returns the layers below auth, which repeat requests as repeats says.
-func (r *Resolver) lowerLayers(h *host, repeats retry.Transport) http.RoundTripper {
-	repeats.Next = &h.connection
-	if observe := linkTo(r.chain).Observer(); observe != nil {
-		repeats.Next = &observedTransport{repeats.Next, observe, h.guards.Mirror}
+// A hostList is a set of hosts in one string, so that equal sets make equal keys.
+type hostList string
+
+func newHostList(hosts []string) hostList {
+	names := make([]string, len(hosts))
+	for i, host := range hosts {
+		names[i] = "\x00" + regname.Host(host) + "\x00"
 	}
-	return &redirect.Transport{Guards: &h.guards, Next: &repeats}
+	slices.Sort(names)
+	return hostList(strings.Join(slices.Compact(names), ""))
+}
+
+func (l hostList) has(host string) bool {
+	return host != "" && strings.Contains(string(l), "\x00"+regname.Host(host)+"\x00")
 }

@@ -3,11 +3,13 @@ package resolve_test
 import (
 	"context"
 	"errors"
+	"fmt"
 	"net/http"
 	"testing"
 	"time"
 
 	"github.com/google/go-containerregistry/pkg/authn"
+	"github.com/google/go-containerregistry/pkg/v1/remote"
 
 	"github.com/ctxchain/ctxchain/internal/test/memhttp"
 	"github.com/ctxchain/ctxchain/internal/test/rig"
@@ -117,5 +119,56 @@ func TestHeadIsNotToldOfAbsenceWhileASourceIsDown(t *testing.T) {
 		s.cluster.Before = func(context.Context, string) error { return errors.New("etcd is down") }
 		_, _, err := send(t, s.resolver(goodLogin), http.MethodHead, "https://"+host+"/v2/team/app/manifests/v1", nil)
 		rig.Error(t, err, keychain.ProviderUnavailable, "etcd is down")
+	})
+}
+
+func TestListThatTheLoginMayNotHaveReachedFails(t *testing.T) {
+	type rules = []memhttp.Rule
+	for name, tt := range map[string]struct {
+		login authn.AuthConfig
+		rules rules
+		want  keychain.Reason
+	}{
+		"the realm redirects to another host": {goodLogin, rules{memhttp.On(`reg.example/token `, memhttp.Redirect("https://auth.example/token"))}, keychain.Blocked},
+		"the list is redirected to another registry": {goodLogin, rules{
+			memhttp.On(` reg.example/v2/team/app/tags/list `, memhttp.Redirect("https://eu.example/v2/team/app/tags/list")),
+		}, keychain.Blocked},
+		"the refresh token is refused, and a GET is taken for anonymous": {authn.AuthConfig{IdentityToken: "old"}, rules{
+			memhttp.On(`^POST .*/token `, memhttp.Error(401, "UNAUTHORIZED", "expired")), memhttp.On(`^GET .*/token `, memhttp.Token("anonymous")),
+		}, keychain.Unauthorized},
+	} {
+		simulate(t, name, func(t *testing.T, s *simulation) {
+			s.Prepend(
+				memhttp.On(`tags/list (bearer|basic):good$`, memhttp.Respond(200, `{"tags": ["public", "private"]}`)),
+				memhttp.On(`tags/list (none|bearer:anonymous)$`, memhttp.Respond(200, `{"tags": ["public"]}`)),
+				memhttp.On(`/manifests/\S+ bearer:anonymous$`, memhttp.Manifest))
+			s.Prepend(tt.rules...)
+			resolver := s.resolver(tt.login)
+			if tt.want == keychain.Unauthorized { // the token of a read must not serve a list either
+				rig.Resolves(t, resolver, image, memhttp.Digest)
+			}
+			_, err := remote.List(rig.Repo(host+"/team/app"), through(resolver))
+			rig.Error(t, err, tt.want)
+		})
+	}
+}
+
+func TestNotFoundIsNoAnswerWhileALoginIsInDoubt(t *testing.T) {
+	for status, want := range map[int]keychain.Reason{503: keychain.RegistryUnavailable, 429: keychain.RateLimited} {
+		simulate(t, fmt.Sprint("the login that can see it gets ", status), func(t *testing.T, s *simulation) {
+			s.Prepend(memhttp.On(`/team/app/\S+ bearer:other$`, memhttp.Error(404, "NAME_UNKNOWN", "")), memhttp.On(`/team/app/\S+ bearer:good$`, memhttp.Respond(status, "")))
+			resolver := s.resolver(otherLogin, goodLogin)
+			_, err := remote.Referrers(rig.Repo(host+"/team/app").Digest(memhttp.Digest), through(resolver))
+			rig.Error(t, err, want)
+			_, err = remote.Head(ref, through(resolver))
+			rig.Error(t, err, want)
+		})
+	}
+	simulate(t, "its secret is broken", func(t *testing.T, s *simulation) {
+		s.Prepend(memhttp.On(`/manifests/\S+ bearer:anonymous$`, memhttp.Error(404, "NAME_UNKNOWN", "")))
+		resolver := s.resolver(goodLogin)
+		s.cluster.SetSecret("a/s1", `{"auths":`)
+		_, err := remote.Head(ref, through(resolver))
+		rig.Error(t, err, keychain.InvalidConfig, "secret a/s1")
 	})
 }

@@ -1,35 +1,39 @@
 package resolve
 
 import (
-	"cmp"
-	"crypto/sha256"
-	"crypto/sha512"
-	"encoding/hex"
-	"encoding/json"
+	"context"
+	"fmt"
 	"net/http"
-	"strings"
 
-	"github.com/google/go-containerregistry/pkg/v1/types"
+	"github.com/google/go-containerregistry/pkg/v1/remote/transport"
 
 	"github.com/ctxchain/ctxchain/internal/netfault"
 	"github.com/ctxchain/ctxchain/internal/regname"
+	"github.com/ctxchain/ctxchain/keychain"
 	"github.com/ctxchain/ctxchain/resolve/internal/challenge"
+	"github.com/ctxchain/ctxchain/resolve/internal/content"
 	"github.com/ctxchain/ctxchain/resolve/internal/verdict"
 )
 
-const (
-	digestHeader = "Docker-Content-Digest"
-	// A registry answers 404 for an image whose type is not accepted, and some answer 406 without the */*.
-	acceptManifests = string(types.OCIImageIndex+","+types.OCIManifestSchema1+","+
-		types.DockerManifestList+","+types.DockerManifestSchema2+","+
-		types.DockerManifestSchema1Signed+","+types.DockerManifestSchema1) + ",*/*"
-)
+// describe asks for the digest and media type of a tag.
+func (c *client) describe(ctx context.Context, tag string) (content.Manifest, *verdict.Failure) {
+	resp, byGET, err := c.headManifest(c.newRequest(ctx, http.MethodHead, "/manifests/"+tag, "", content.AcceptManifests()))
+	if err != nil || resp.StatusCode >= http.StatusMultipleChoices {
+		return content.Manifest{}, c.Explainer().Explain(resp, err)
+	}
+	defer resp.Body.Close()
+	if byGET {
+		return content.ReadManifest(resp, "")
+	}
+	return content.Stated(resp), nil
+}
 
 // headManifest sends a HEAD for a manifest, and then a GET if the HEAD cannot
 // tell. It reports whether the response is to the GET. See
 // https://github.com/opencontainers/distribution-spec/blob/main/spec.md#checking-if-content-exists-in-the-registry.
 func (c *client) headManifest(req *http.Request) (resp *http.Response, byGET bool, err error) {
-	if resp, err = c.RoundTrip(req); err != nil || !needsGET(req, resp) {
+	resp, err = c.RoundTrip(req)
+	if err != nil || !needsGET(req, resp) {
 		return resp, false, err
 	}
 	verdict.Discard(resp)
@@ -44,7 +48,7 @@ func (c *client) headManifest(req *http.Request) (resp *http.Response, byGET boo
 func needsGET(req *http.Request, head *http.Response) bool {
 	switch status := head.StatusCode; {
 	case status < http.StatusMultipleChoices:
-		return !isDigest(head.Header.Get(digestHeader))
+		return content.Stated(head).Digest == ""
 	case status == http.StatusNotFound:
 		return regname.Host(req.URL.Host) != regname.Hub // which counts each GET as a pull
 	case status == http.StatusNotModified, status == http.StatusTooManyRequests, netfault.RetryAfter(head.Header) > 0:
@@ -54,56 +58,36 @@ func needsGET(req *http.Request, head *http.Response) bool {
 	return len(challenges) == 0 || challenges[0].Error == ""
 }
 
-// A manifest is the body of a successful GET, with what is known about it.
-type manifest struct {
-	body              []byte
-	digest, mediaType string
-}
-
-// readManifest takes the manifest of a successful GET, and checks its digest. That is
-// asked, if the request named one, and otherwise the one that the registry states.
-func readManifest(resp *http.Response, asked string) (manifest, *verdict.Failure) {
-	body, failure := verdict.Content(resp)
-	if failure != nil {
-		return manifest{}, failure
+// sayWhatIsMissing rewords a NotFound, which is easily taken for a problem with the login.
+func (c *client) sayWhatIsMissing(f *verdict.Failure, what string) *verdict.Failure {
+	if f.Reason != keychain.NotFound {
+		return f
 	}
-	var fields struct {
-		SchemaVersion int    `json:"schemaVersion"`
-		MediaType     string `json:"mediaType"`
-	}
-	sum := sha256.Sum256(body)
-	m := manifest{body, "sha256:" + hex.EncodeToString(sum[:]), mediaType(resp)}
-	stated := cmp.Or(asked, resp.Header.Get(digestHeader))
-	if json.Unmarshal(body, &fields) != nil || (fields.SchemaVersion == 0 && !strings.HasPrefix(m.mediaType, "application/vnd.")) {
-		if hasDigest(body, stated) {
-			return manifest{}, verdict.InvalidImage("the manifest has its digest, and does not parse")
-		}
-		return manifest{}, verdict.Malformed("the registry's response is not a manifest")
-	}
-	if fields.MediaType != "" {
-		m.mediaType = fields.MediaType
-	}
-	switch {
-	case stated == m.digest, asked == "" && !isDigest(stated):
-	case hasDigest(body, stated), hasDigest(signedPayload(body), stated):
-		m.digest = stated
-	case asked != "":
-		return manifest{}, verdict.Malformed("the manifest's bytes do not have its digest")
+	missing, said := what+", or no such repository", ""
+	switch transport.ErrorCode(f.Code) {
+	case transport.ManifestUnknownErrorCode:
+		missing = what
+	case transport.NameUnknownErrorCode:
+		missing = fmt.Sprintf("repository %q", c.endpoint.Repository)
 	default:
-		return manifest{}, verdict.Malformed("the manifest does not have the digest that the registry states")
+		if f.Summary != "404 Not Found" {
+			said = " (" + f.Summary + ")"
+		}
 	}
-	return m, nil
-}
-
-func mediaType(resp *http.Response) string {
-	mediaType, _, _ := strings.Cut(resp.Header.Get("Content-Type"), ";")
-	return regname.Lower(strings.TrimSpace(mediaType))
-}
-
-// isDigest reports whether a registry's header holds a whole digest:
-// https://github.com/opencontainers/image-spec/blob/main/descriptor.md#digests.
-func isDigest(s string) bool {
-	algorithm, sum, _ := strings.Cut(s, ":")
-	sized := (algorithm == "sha256" && len(sum) == 2*sha256.Size) || (algorithm == "sha512" && len(sum) == 2*sha512.Size)
-	return sized && strings.TrimLeft(sum, "0123456789abcdef") == ""
+	who := c.credential.Source
+	if c.credential.Anonymous() || c.Unsent() {
+		who = "anonymous access"
+	}
+	reworded := *f
+	reworded.Err = (&keychain.Error{
+		Reason: keychain.NotFound, Message: fmt.Sprintf("the registry accepted %s, and has no %s", who, missing+said),
+		Source: who, Hint: "check the name, and that the image was pushed", Err: f.Err.Err,
+	}).ShowToTenant()
+	switch {
+	case c.isMoved(): // its name there is the operator's
+		reworded.Err.Tenant.Message = "the registry has no " + what + ", or no such repository"
+	case !c.speaksForTenant():
+		reworded.Err.Tenant.Message = "the registry has no " + missing
+	}
+	return &reworded
 }

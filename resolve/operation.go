@@ -10,6 +10,7 @@ import (
 
 	"github.com/ctxchain/ctxchain/internal/regname"
 	"github.com/ctxchain/ctxchain/internal/seam"
+	"github.com/ctxchain/ctxchain/resolve/internal/route"
 	"github.com/ctxchain/ctxchain/resolve/internal/verdict"
 )
 
@@ -43,6 +44,19 @@ func (op operation) scopes() []string {
 		return []string{"repository:" + op.repo + ":" + op.action, "repository:" + op.from + ":" + transport.PullScope}
 	}
 	return []string{"repository:" + op.repo + ":" + op.action}
+}
+
+// at returns the operation as an endpoint sees it, which is what its credentials
+// and tokens are for. A root below /v2/ is a part of the repository's name to the
+// server, as in a pull-through cache of ECR or Harbor.
+func (op operation) at(e route.Endpoint, h *host) operation {
+	if e.Mirror {
+		op.registry = h.name
+	}
+	if op.repo = e.Repository; op.repo != "" && strings.HasPrefix(e.Root, route.DefaultRoot+"/") {
+		op.repo = e.Root[len(route.DefaultRoot)+1:] + "/" + op.repo
+	}
+	return op
 }
 
 // A resource is the kind of thing that a URL names.

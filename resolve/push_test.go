@@ -213,3 +213,13 @@ func TestProcessIdentityIsLentForReads(t *testing.T) {
 		})
 	}
 }
+
+func TestWriteThatIsRedirectedToAnotherHostsGET(t *testing.T) {
+	simulate(t, "whatever that answers", func(t *testing.T, s *simulation) {
+		s.Prepend(
+			memhttp.On(`^PUT `, memhttp.Respond(http.StatusSeeOther, "", "Location", "https://sso.example/login")),
+			memhttp.On(`sso.example`, memhttp.Respond(http.StatusOK, `{"login": "required"}`, "Content-Type", "application/json")))
+		_, _, err := send(t, s.resolver(goodLogin), http.MethodPut, "https://"+host+"/v2/team/app/manifests/v1", strings.NewReader("{}"))
+		rig.Error(t, err, keychain.Blocked)
+	})
+}

@@ -1,6 +1,8 @@
 package resolve
 
-import "github.com/ctxchain/ctxchain/keychain"
+import (
+	"github.com/ctxchain/ctxchain/keychain"
+)
 
 // A Report is what Check has learnt, whether or not a pull would work. It holds no
 // secret. It names all the sources that were tried, so it is for the operator; a

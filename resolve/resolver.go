@@ -19,7 +19,8 @@ import (
 	"github.com/google/go-containerregistry/pkg/authn"
 
 	"github.com/ctxchain/ctxchain/internal/bounded"
-	"github.com/ctxchain/ctxchain/internal/ptr"
+	"github.com/ctxchain/ctxchain/internal/fair"
+	"github.com/ctxchain/ctxchain/internal/flight"
 	"github.com/ctxchain/ctxchain/internal/seam"
 	"github.com/ctxchain/ctxchain/keychain"
 	"github.com/ctxchain/ctxchain/resolve/hosts"
@@ -32,17 +33,6 @@ const (
 	defaultTimeout     = 30 * time.Second
 	defaultConcurrency = 4
 )
-
-// A chainLink is what a resolver uses of its chain beyond the public API. See keychain/link.go.
-type chainLink interface {
-	Admit(registry authn.Resource) *keychain.Error
-	Lends(seam.Access) bool
-	Observer() func(keychain.Event)
-	Shared(create func() io.Closer) io.Closer
-	Search(context.Context, authn.Resource, seam.Access, keychain.Trace, func(context.Context, keychain.Credential) seam.Outcome) (keychain.Trace, *keychain.Error)
-}
-
-func linkTo(chain *keychain.Chain) chainLink { return chain.Link(seam.Key{}) }
 
 // Options configure a Resolver. The zero value is the right default.
 type Options struct {
@@ -80,50 +70,121 @@ type Options struct {
 type Resolver struct {
 	*shared
 	chain     *keychain.Chain
-	workload  string                      // the Key of the chain's workload
-	tenant    string                      // its namespace, against which what it caches counts
-	skip      *func(registry string) bool // a pointer, so that a Resolver stays comparable
+	workload  string // the Key of the chain's workload
+	tenant    string // its namespace, against which what it caches counts
+	skip      func(registry string) bool
 	plainHTTP hostList
 	routes    *route.Table
 }
 
-// shared is what a resolver shares with its views. Its tables are bounded and
-// safe for concurrent use; nothing else in it changes.
+// shared is what a resolver shares with its views. Its tables are bounded and safe for
+// concurrent use; nothing else in it changes. No table's lock is held while another is
+// taken, except that a host is made under the lock of hosts, and takes that of the pool.
 type shared struct {
-	userAgent      string
-	timeout        time.Duration
-	concurrency    int
-	manifestHeader http.Header // of Digest's requests; the layers copy it
-	transports     transportSet
-	auth           *auth.Cache
-	flights        flightSet
-	references     bounded.Map[string, *reference]
-	hosts          bounded.Map[hostKey, *host]
-	hung           bounded.Map[hungKey, *hung]
-	pauses         bounded.Map[pauseKey, pause]
-	traces         bounded.Map[traceKey, lastTrace]
-	uploads        bounded.Map[uploadKey, upload]
+	opts   Options // with their defaults, except for UserAgent
+	pool   *pool
+	base   http.RoundTripper // Options.Transport inside Options.Wrap
+	auth   *auth.Cache
+	hosts  bounded.Map[hostKey, *host]
+	hung   bounded.Map[hungKey, *hung]
+	pauses bounded.Map[auth.Key, pause]
+	traces bounded.Map[string, lastTrace]
+
+	uploads bounded.Map[uploadKey, upload]
+	sending *fair.Limiter // one turn for each request of Digest that is in flight
+	batches flight.Group[sharedResponse]
 }
+
+// A chainLink is all that a resolver uses of its chain beyond the public API. keychain/lookup.go describes it.
+type chainLink interface {
+	Search(context.Context, authn.Resource, seam.Search, keychain.Trace, func(keychain.Credential, bool) seam.Outcome) (keychain.Trace, *keychain.Error)
+	Admit(registry authn.Resource) *keychain.Error
+	Lends(seam.Access) bool
+	Observe(keychain.Event)
+	Shared(create func(life context.Context) io.Closer) io.Closer
+}
+
+func linkTo(chain *keychain.Chain) chainLink { return chain.Link(seam.Key{}) }
 
 // New returns a Resolver that takes its credentials from chain, which may be a
 // view. With a nil chain it is anonymous. It does no I/O.
 func New(chain *keychain.Chain, opts Options) *Resolver {
-	s := &shared{
-		userAgent:      opts.UserAgent,
-		timeout:        cmp.Or(max(opts.Timeout, 0), defaultTimeout),
-		concurrency:    cmp.Or(max(opts.Concurrency, 0), defaultConcurrency),
-		manifestHeader: http.Header{"Accept": {acceptManifests}, "User-Agent": {cmp.Or(opts.UserAgent, defaultUserAgent)}},
-	}
+	s := &shared{opts: opts, sending: fair.New(fair.Unlimited, 1)}
 	if chain == nil {
 		chain = keychain.New(keychain.Options{})
 		runtime.AddCleanup(s, func(own *keychain.Chain) { _ = own.Close() }, chain) // it has no fetch to wait for
 	}
-	s.transports, s.references.Limit = newTransportSet(chain, opts), maxReferences
-	s.auth = auth.NewCache(s.transports.pool.logins)
-	r := &Resolver{shared: s, skip: ptr.To(isNodeLocal)}
+	s.pool = linkTo(chain).Shared(newPool).(*pool)
+	s.auth = auth.NewCache(&s.pool.logins)
+	s.opts.Timeout = cmp.Or(max(opts.Timeout, 0), defaultTimeout)
+	s.opts.Concurrency = cmp.Or(max(opts.Concurrency, 0), defaultConcurrency)
+	if opts.Transport == nil {
+		s.opts.Transport = s.pool.standard
+	}
+	s.base = s.wrap(s.opts.Transport)
+	r := &Resolver{shared: s, skip: isNodeLocal}
 	return r.With(View{Chain: chain, Skip: opts.Skip, PlainHTTP: opts.PlainHTTP, Hosts: opts.Hosts})
 }
 
 func isNodeLocal(registry string) bool {
 	return registry == "ko.local" || registry == "dev.local" || registry == "kind.local"
+}
+
+// A View overrides settings for some calls. A zero field keeps the resolver's.
+type View struct {
+	// Chain takes the place of the resolver's. If the resolver looks up for a
+	// workload and Chain for none, the view still looks up for that workload.
+	Chain *keychain.Chain
+	// Skip is like Options.Skip.
+	Skip func(registry string) bool
+	// PlainHTTP is like Options.PlainHTTP. A list that is empty but not nil allows no host.
+	PlainHTTP []string
+	// Hosts is like Options.Hosts. Keep a Config for as long as it holds, since the
+	// connections and tokens of the hosts that it names belong to it. For no
+	// mirrors at all, give what hosts.New returns for no registries.
+	Hosts *hosts.Config
+}
+
+// With returns a view that has other settings, for a controller whose configuration
+// changes while it runs. It does no I/O, and is cheap enough for each call. The
+// view shares the resolver's connections, and the tokens of each host whose settings are the same.
+func (r *Resolver) With(v View) *Resolver {
+	view := *r
+	if v.Chain != nil {
+		if v.Chain.Workload().IsZero() && r.workload != "" {
+			v.Chain = v.Chain.For(r.chain.Workload())
+		}
+		view.useChain(v.Chain)
+	}
+	if v.Skip != nil {
+		view.skip = v.Skip
+	}
+	if v.PlainHTTP != nil {
+		view.plainHTTP = newHostList(v.PlainHTTP)
+	}
+	if v.Hosts != nil {
+		view.routes = (*route.Table)(v.Hosts)
+	}
+	return &view
+}
+
+// For returns a view that looks up for w. It does no I/O, and shares the
+// resolver's connections and caches. If w has no Namespace, its lookups are InvalidConfig.
+func (r *Resolver) For(w keychain.Workload) *Resolver {
+	view := *r
+	view.useChain(r.chain.For(w))
+	return &view
+}
+
+func (r *Resolver) useChain(chain *keychain.Chain) {
+	w := chain.Workload()
+	r.chain, r.workload, r.tenant = chain, w.Key(), w.Namespace
+}
+
+// withTimeout returns the context of one call, which ends when the call does.
+func (r *Resolver) withTimeout(ctx context.Context) (context.Context, context.CancelFunc) {
+	if _, ok := ctx.Deadline(); ok {
+		return context.WithCancel(ctx)
+	}
+	return context.WithTimeout(ctx, r.opts.Timeout)
 }

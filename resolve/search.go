@@ -5,6 +5,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/ctxchain/ctxchain/internal/errs"
+	"github.com/ctxchain/ctxchain/internal/regname"
 	"github.com/ctxchain/ctxchain/keychain"
 	"github.com/ctxchain/ctxchain/resolve/internal/retry"
 	"github.com/ctxchain/ctxchain/resolve/internal/route"
@@ -14,9 +16,8 @@ import (
 // maxMirrorTime is the most time that a mirror gets to respond while another host waits its turn.
 const maxMirrorTime = 10 * time.Second
 
-// A search looks for a host and a credential with which one operation works. It
-// is the one way to a registry, for Digest and Transport alike. It belongs to one
-// goroutine, so it has no lock.
+// A search looks for a host and a credential with which one operation works. It is the one
+// way to a registry, for Digest, Check and Transport alike. It belongs to one goroutine, so it has no lock.
 type search struct {
 	*Resolver
 	op      operation
@@ -25,115 +26,104 @@ type search struct {
 	use func(context.Context, *client) *verdict.Failure
 	// readsManifest is set where a 404 that may hide the repository is worth a second token.
 	readsManifest bool
+	// shares is set if its requests for a manifest are the same for every caller.
+	shares bool
 	// only, if set, is the one source that may be used.
 	only string
 	// patient is set if the caller would rather wait out any pause than fail.
 	patient bool
-	// asked, unless it is nil, is told what became of each turn of a host.
-	asked func(route.Endpoint, keychain.Trace, *keychain.Error)
-	// deadline, unless it is zero, stands in for that of a context that has none.
-	deadline time.Time
+	// turns tell what became of each turn of a host.
+	turns []HostResult
 }
 
-// A found is a search that has succeeded, or the trace of one that has not.
-type found struct {
-	host  string
-	trace keychain.Trace
-	// limit, unless it is nil, is the context of the host's requests. It is
-	// stopped, and must be released once the response has been read.
-	limit *timeout
-}
-
-// run asks one host after another, and at each tries one credential after another.
-func (s *search) run(ctx context.Context) (found, *keychain.Error) {
-	if failure := s.admit(s.op); failure != nil {
-		return found{}, failure
-	}
+// run asks one host after another, and at each tries one credential after another. It returns
+// the trace of the host that has served, or that explains the most. ctx must have a deadline.
+//
+// The last endpoint is the registry, or stands in its place. The order of the hosts is:
+//
+//  1. the mirrors that have not hung lately, with few retries and a share of the time each;
+//  2. the last endpoint, whose lasting answer ends the search;
+//  3. the mirrors that have hung;
+//  4. those of step 1 whose failure may have passed.
+func (s *search) run(ctx context.Context) (keychain.Trace, *keychain.Error) {
 	endpoints, failure := s.endpoints(s.op, s.purpose)
 	if failure != nil {
-		return found{}, failure
+		return nil, failure
 	}
-	if len(endpoints) == 1 && !endpoints[0].Mirror {
-		return s.tryOnlyHost(ctx, endpoints[0])
+	last := endpoints[len(endpoints)-1]
+	if len(endpoints) == 1 && !last.Mirror {
+		return s.tryHost(ctx, last, retry.Patient)
 	}
 
-	// The last endpoint is the registry, or stands in its place. Mirrors that have
-	// hung lately get their turn after it, and those that are in trouble a second one.
-	last := endpoints[len(endpoints)-1]
+	deadline, _ := ctx.Deadline()
 	queue, failures := s.passOverHung(endpoints)
 	for i := 0; i < len(queue); i++ {
 		e, beforeLast := queue[i], slices.Contains(queue[i+1:], last)
-		var share time.Duration
-		switch left := max(s.timeLeft(ctx), time.Microsecond); {
-		case e != last && i+1 < len(queue):
-			share = min(maxMirrorTime, left/time.Duration(len(queue)-i))
-		case e == last && i+1 < len(endpoints): // it may hang too, behind a firewall, while a mirror is back
-			share = left / 2
-		case !s.deadline.IsZero():
-			share = left
+		schedule, share := retry.Patient, time.Until(deadline)
+		if beforeLast {
+			schedule = retry.Brief
 		}
-		result, failure := s.tryHost(ctx, e, beforeLast, share)
+		switch {
+		case e != last && i+1 < len(queue):
+			share = min(maxMirrorTime, share/time.Duration(len(queue)-i))
+		case e == last && i+1 < len(endpoints): // it may hang too, behind a firewall, while a mirror is back
+			share /= 2
+		}
+		began, turn := time.Now(), startTimeout(ctx, share)
+		trace, failure := s.tryHost(turn, e, schedule)
+		turn.stop() // a blob that has begun to arrive may take longer
+		s.noteHealth(e, failure, time.Since(began))
 		if failure == nil {
-			return result, nil
+			return trace, nil
 		}
 		failures.add(e, failure)
-		if s.timeLeft(ctx) <= 0 || ctx.Err() != nil || failure.Reason == keychain.Canceled {
+		if !time.Now().Before(deadline) || ctx.Err() != nil || failure.Reason == keychain.Canceled || (e == last && hasAnswered(e, failure)) {
 			break
 		}
-		if e == last && hasAnswered(e, failure) { // a file may list the registry before other hosts too
-			break
-		}
-		if beforeLast && mayRecoverSoon(failure) {
+		if beforeLast && keychain.Transient(failure) && failure.RetryAfter == 0 && failure.Reason != keychain.DNSFailure {
 			queue = append(queue, e)
 		}
 	}
 	failure = failures.mostTelling()
 	failure.Target = s.op.target().String()
-	return found{trace: failure.Trace}, failure
+	return failure.Trace, failure
 }
 
-// tryOnlyHost asks a registry that has all of the time to itself.
-func (s *search) tryOnlyHost(ctx context.Context, e route.Endpoint) (found, *keychain.Error) {
-	if !s.deadline.IsZero() {
-		var cancel context.CancelFunc
-		ctx, cancel = context.WithDeadline(ctx, s.deadline)
-		defer cancel()
+// tryHost gives a host one turn.
+func (s *search) tryHost(ctx context.Context, e route.Endpoint, schedule retry.Schedule) (keychain.Trace, *keychain.Error) {
+	trace, failure := s.tryCredentials(ctx, e, schedule)
+	turn := HostResult{Host: e.Host, Mirror: e.Mirror, Trace: trace}
+	if failure != nil {
+		failure.Target, failure.Host = s.op.target().String(), e.Host
+		turn.Reason, turn.Message = failure.Reason, failure.Message
 	}
-	trace, failure := s.tryCredentials(ctx, e, retry.Patient)
-	return found{host: e.Host, trace: trace}, failure
+	s.turns = append(s.turns, turn)
+	return trace, failure
 }
 
-// tryHost asks one of several hosts. A brief turn retries little. share is the
-// host's part of the time, or zero if only ctx limits that.
-func (s *search) tryHost(ctx context.Context, e route.Endpoint, brief bool, share time.Duration) (result found, failure *keychain.Error) {
-	schedule := retry.Patient
-	if brief {
-		schedule = retry.Brief
+// admit returns why the workload may not use the operation's own registry, or nil.
+func (r *Resolver) admit(op operation) *keychain.Error { return linkTo(r.chain).Admit(op.target()) }
+
+// endpoints returns the places to ask for an operation, in order, or why the workload may ask none.
+func (r *Resolver) endpoints(op operation, purpose route.Purpose) ([]route.Endpoint, *keychain.Error) {
+	if failure := r.admit(op); failure != nil {
+		return nil, failure
 	}
-	if share != 0 {
-		result.limit = startTimeout(ctx, share)
-		ctx = result.limit
-	}
-	began := time.Now()
-	result.host = e.Host
-	result.trace, failure = s.tryCredentials(ctx, e, schedule)
-	s.noteHealth(e, failure, time.Since(began))
-	s.observeMirror(e, failure)
-	if result.limit != nil {
-		if result.limit.stop(); failure != nil {
-			result.limit.release()
+	return r.route(op, purpose)
+}
+
+// route is endpoints for a host that needs no admission.
+func (r *Resolver) route(op operation, purpose route.Purpose) ([]route.Endpoint, *keychain.Error) {
+	endpoints, err := r.routes.Endpoints(regname.Host(op.host()), op.repo, purpose)
+	if err != nil {
+		failure := &keychain.Error{Reason: keychain.InvalidConfig, Target: op.target().String(), Message: err.Error()}
+		if _, blocked := errs.AsType[route.BlockedError](err); blocked {
+			failure.Reason, failure.Tenant.Message = keychain.Blocked, "the operator's host settings block this request"
 		}
+		return nil, failure
 	}
-	return result, failure
-}
-
-func (s *search) timeLeft(ctx context.Context) time.Duration {
-	if deadline, ok := ctx.Deadline(); ok {
-		return time.Until(deadline)
+	if len(endpoints) == 0 {
+		return []route.Endpoint{{Host: op.host(), Root: route.DefaultRoot, Repository: op.repo, Settings: route.Defaults}}, nil
 	}
-	return time.Until(s.deadline) // Transport's context always has one
-}
-
-func mayRecoverSoon(failure *keychain.Error) bool {
-	return keychain.Transient(failure) && failure.RetryAfter == 0 && failure.Reason != keychain.DNSFailure
+	return endpoints, nil
 }

@@ -97,14 +97,3 @@ func (b *sentBody) Close() error {
 	b.timeout.restart()
 	return b.ReadCloser.Close()
 }
-
-// A receivedBody releases a timeout when it is closed.
-type receivedBody struct {
-	io.ReadCloser
-	timeout *timeout
-}
-
-func (b *receivedBody) Close() error {
-	defer b.timeout.release()
-	return b.ReadCloser.Close()
-}

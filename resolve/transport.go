@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"net/http"
-	"net/url"
 	"time"
 
 	"github.com/google/go-containerregistry/pkg/authn"
@@ -13,7 +12,6 @@ import (
 
 	"github.com/ctxchain/ctxchain/internal/netfault"
 	"github.com/ctxchain/ctxchain/resolve/internal/replay"
-	"github.com/ctxchain/ctxchain/resolve/internal/retry"
 	"github.com/ctxchain/ctxchain/resolve/internal/verdict"
 )
 
@@ -62,62 +60,53 @@ func (r *Resolver) newTransport(pullOnly bool) http.RoundTripper {
 	return wrapper
 }
 
+// roundTrip gives the call its time, and makes of its outcome what a caller of http.RoundTripper expects.
 func (c *call) roundTrip(req *http.Request) (*http.Response, error) {
-	ctx := req.Context()
-	var limit *timeout
-	if _, ok := ctx.Deadline(); !ok {
-		limit = startTimeout(ctx, c.timeLimit(req))
-		ctx = limit
-	}
-	c.req = c.prepare(ctx, req)
-	if limit != nil && replay.HasBody(req) && (c.kind == blobResource || c.kind == uploadResource) {
+	limit := startTimeout(req.Context(), c.timeLimit(req))
+	c.req = c.prepare(c.referral.Mark(limit), req)
+	if _, fixed := req.Context().Deadline(); !fixed && replay.HasBody(req) && (c.kind == blobResource || c.kind == uploadResource) {
 		limit.suspendForBody(c.req)
 	}
 	defer replay.Track(c.req)()
 
-	resp, failure := c.do(ctx)
+	resp, failure := c.do(c.req.Context())
 	if failure != nil {
-		if limit != nil {
-			defer limit.release()
-		}
-		if c.passing && c.waitToRestart(ctx, failure.RetryAfter) && hasRoomToRestart(req.Context(), 0) {
+		defer limit.release()
+		if c.passing && c.waitToRestart(limit, failure.RetryAfter) && hasRoomToRestart(req.Context(), 0) {
 			return nil, restartable{failure}
 		}
 		return nil, failure
 	}
 	resp.Request = withoutCredential(req, resp.Request)
-	if c.kind == uploadResource {
+	switch {
+	case c.kind == uploadResource:
 		keepScheme(resp, req.URL)
+	case c.kind == blobResource && resp.StatusCode < http.StatusMultipleChoices:
+		limit.stop()
 	}
-	if c.mirrorLimit != nil {
-		resp.Body = &receivedBody{resp.Body, c.mirrorLimit}
-	}
-	if limit != nil {
-		if c.kind == blobResource && resp.StatusCode < http.StatusMultipleChoices {
-			limit.stop()
-		}
-		resp.Body = &receivedBody{resp.Body, limit}
-	}
+	resp.Body = netfault.OnClose(resp.Body, limit.release)
 	return resp, nil
 }
 
-// timeLimit returns the time for a request whose context has no deadline.
 func (c *call) timeLimit(req *http.Request) time.Duration {
-	if query := req.URL.Query(); !verdict.IsRead(req) && (query.Has("digest") || query.Has("mount")) {
-		return max(c.timeout, commitTimeout)
+	if deadline, ok := req.Context().Deadline(); ok {
+		return time.Until(deadline)
 	}
-	return c.timeout
+	if query := req.URL.Query(); !verdict.IsRead(req) && (query.Has("digest") || query.Has("mount")) {
+		return max(c.opts.Timeout, commitTimeout)
+	}
+	return c.opts.Timeout
 }
 
 // prepare returns our own copy of a caller's request.
 func (r *Resolver) prepare(ctx context.Context, req *http.Request) *http.Request {
 	own := req.Clone(ctx)
-	if own.Response = nil; own.Header == nil {
+	if own.Header == nil {
 		own.Header = http.Header{}
 	}
-	own.URL.User = nil
+	own.Response, own.URL.User = nil, nil
 	own.Header.Del("Authorization")
-	own.Header.Set("User-Agent", cmp.Or(r.userAgent, own.Header.Get("User-Agent"), defaultUserAgent))
+	own.Header.Set("User-Agent", cmp.Or(r.opts.UserAgent, own.Header.Get("User-Agent"), defaultUserAgent))
 	return own
 }
 
@@ -128,32 +117,4 @@ func withoutCredential(callers, sent *http.Request) *http.Request {
 	shown.Header.Del("Authorization")
 	shown.URL, shown.Body, shown.GetBody = sent.URL, nil, nil
 	return shown
-}
-
-// keepScheme gives an upload's next URL at the registry the scheme that the caller
-// used. We ignore that scheme, but oras-go refuses a step from HTTPS to plain HTTP.
-func keepScheme(resp *http.Response, asked *url.URL) {
-	if next, err := resp.Location(); err == nil && next.Host == asked.Host && next.Scheme == "http" && asked.Scheme == "https" {
-		next.Scheme = asked.Scheme
-		resp.Header.Set("Location", next.String())
-	}
-}
-
-// A restartable error makes remote start a broken upload anew.
-type restartable struct{ error }
-
-func (restartable) Temporary() bool { return true }
-func (r restartable) Unwrap() error { return r.error }
-
-// waitToRestart obeys a Retry-After, which remote would not. It reports false if
-// that does not fit the deadline, or if the retry layer has obeyed it already.
-func (c *call) waitToRestart(ctx context.Context, retryAfter time.Duration) bool {
-	return retryAfter == 0 || (!verdict.IsRead(c.req) && hasRoomToRestart(ctx, retryAfter) && retry.Sleep(ctx, retryAfter))
-}
-
-// hasRoomToRestart reports whether a pause and remote's own wait before a restart, which ignores ctx, fit the deadline.
-func hasRoomToRestart(ctx context.Context, pause time.Duration) bool {
-	const longestWait = 3300 * time.Millisecond
-	deadline, ok := ctx.Deadline()
-	return ctx.Err() == nil && (!ok || time.Until(deadline) > pause+longestWait)
 }

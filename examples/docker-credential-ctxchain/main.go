@@ -22,6 +22,7 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"slices"
 	"strings"
 	"syscall"
 	"time"
@@ -103,7 +104,7 @@ func explain(status keychain.Status) {
 
 // forUsers drops a hint that names a Go option, which no user of a helper can set.
 func forUsers(failure keychain.Error) error {
-	if strings.Contains(failure.Hint, "Options.") || strings.HasSuffix(failure.Hint, " option") {
+	if slices.Contains([]string{"RewriteToPartition", "OtherUniverse", "Terminal", "ARMRegistries"}, failure.HintKind) {
 		failure.Hint = ""
 	}
 	return &failure

@@ -32,7 +32,9 @@ func (s *subject) advise(ctx context.Context, resolver *resolve.Resolver, d *dia
 	case len(d.NearTags) > 0:
 		d.Fix = "push that tag, or use one that exists: " + strings.Join(d.NearTags, ", ")
 	case inCluster && errors.Is(d.Error, cluster.ErrForbidden):
-		d.Cause, _, _ = strings.Cut(d.Cause, ": grant")
+		if d.Error.Source != "" { // the message goes on with advice for a controller
+			d.Cause = d.Error.Provider + ": " + d.Error.Source + " is forbidden"
+		}
 		d.Fix = "run doctor as someone who may read it; to see what you may do, run: " + s.command("auth", "can-i", "--list")
 	case s.accountWouldHelp(ctx, resolver, d):
 		d.Cause = "ServiceAccount " + s.workload.ServiceAccountName() + " has a pull secret that works, but the pod does not list it, and the kubelet uses no other"
@@ -42,8 +44,8 @@ func (s *subject) advise(ctx context.Context, resolver *resolve.Resolver, d *dia
 		}
 	case inCluster && d.Error.Reason == keychain.Unauthorized && len(d.Reads) == 1:
 		s.adviseOnSecrets(ctx, d)
-	case inCluster && d.Error.Reason == keychain.InvalidConfig && s.secretIn(d.Error.Message) != "":
-		d.Fix = "replace the secret. " + s.replaceSecret(s.secretIn(d.Error.Message), d)
+	case inCluster && d.Error.Reason == keychain.InvalidConfig && s.secretOf(d.Error.Source) != "":
+		d.Fix = "replace the secret. " + s.replaceSecret(s.secretOf(d.Error.Source), d)
 	case inCluster && d.Error.Reason == keychain.RateLimited:
 		d.Fix = "wait, or give the pod a pull secret, since registries allow more to those who log in"
 	case keychain.Transient(d.Error):
@@ -70,10 +72,10 @@ func (s *subject) accountWouldHelp(ctx context.Context, resolver *resolve.Resolv
 // adviseOnSecrets is for a manifest that the registry would not show.
 func (s *subject) adviseOnSecrets(ctx context.Context, d *diagnosis) {
 	for _, step := range d.Error.Trace {
-		if name := s.secretIn(step.Source); name != "" && step.Outcome == keychain.OutcomeRefused {
+		if name := s.secretOf(step.Source); name != "" && step.Outcome == keychain.OutcomeRefused {
 			d.Cause = fmt.Sprintf("the registry refused the login in %s (%s)", step.Source, step.Message)
 			d.Fix = "check that the repository exists and that this user may pull it. If the password is wrong, replace the secret, which drops any other login in it. " + s.replaceSecret(name, d)
-			if strings.Contains(d.Error.Hint, "white space") {
+			if d.Error.HintKind == "TrimPassword" {
 				d.Cause += "; " + d.Error.Hint
 			}
 			return
@@ -131,9 +133,9 @@ func (s *subject) isTaken(ctx context.Context, name string) bool {
 	return err == nil
 }
 
-// secretIn returns the name of the workload's secret with which a text begins, or "".
-func (s *subject) secretIn(text string) string {
-	name, ok := strings.CutPrefix(text, "secret "+s.workload.Namespace+"/")
+// secretOf returns the name of the workload's secret that a source is from, or "".
+func (s *subject) secretOf(source string) string {
+	name, ok := strings.CutPrefix(source, "secret "+s.workload.Namespace+"/")
 	if !ok {
 		return ""
 	}

@@ -20,6 +20,7 @@ type key struct {
 	literalPath   string // the path with its leading /v1 or /v2, if it has one
 	hasScheme     bool   // the key began with a scheme, such as https://
 	trailingSlash bool   // path is not empty, and was written with a final slash
+	plain         bool   // in its file, its host alone identifies it
 }
 
 // parseKey normalises a key as it is written in a file. Like the kubelet, it drops
@@ -62,8 +63,8 @@ func (k key) sortKey() string {
 // "*" matches within one DNS label, and the ports must be equal. See
 // https://kubernetes.io/docs/concepts/containers/images/#config-json.
 func (k key) coversHost(host string) bool {
-	if k.host == host {
-		return true
+	if k.host == host || !k.isGlob() {
+		return k.host == host
 	}
 	if host == regname.Hub && k.coversHost("docker.io") { // the kubelet's name for Docker Hub
 		return true
@@ -76,9 +77,19 @@ func (k key) coversHost(host string) bool {
 }
 
 // coversPath reports whether the key's path is repoPath or a parent of it.
-func (k key) coversPath(repoPath string) bool {
-	rest, ok := strings.CutPrefix(repoPath, k.path)
-	return ok && (rest == "" || rest[0] == '/')
+func (k key) coversPath(repoPath string) bool { return strings.HasPrefix(repoPath+"/", k.path+"/") }
+
+// depth returns how much of repoPath the key covers for Docker and Podman, or -1 if it does not apply.
+func (k key) depth(repoPath string) int {
+	switch {
+	case k.hasScheme: // Docker ignores the path of such a key
+		return 0
+	case k.literalPath != "" && strings.HasPrefix(repoPath+"/", k.literalPath+"/"): // to Podman, v2 is a repository's name like any other
+		return len(k.literalPath)
+	case k.coversPath(repoPath):
+		return len(k.path)
+	}
+	return -1
 }
 
 // isPrefixOfPath is the kubelet's looser form of coversPath. It compares plain

@@ -35,17 +35,8 @@ func Kubelet(repo string, files ...*File) []Match {
 	var matches []Match
 	for i, f := range files {
 		before := len(matches)
-		// Look up every prefix of repo. The length check skips entries that are
-		// indexed a second time for the sake of File.Docker.
-		for end := len(host); end <= len(repo); end++ {
-			for _, e := range f.byKey[repo[:end]] {
-				if len(e.key.path) == end-len(host) && e.key.isPrefixOfPath(path) {
-					matches = append(matches, Match{Entry: e, File: i})
-				}
-			}
-		}
-		for _, e := range f.globs {
-			if e.key.isPrefixOfPath(path) && e.key.coversHost(host) {
+		for _, e := range f.entries {
+			if !e.isEmpty() && e.key.isPrefixOfPath(path) && e.key.coversHost(host) {
 				matches = append(matches, Match{Entry: e, File: i})
 			}
 		}
@@ -90,22 +81,18 @@ func (p Pattern) Matches(repo string) bool {
 // https://github.com/containers/image/blob/main/docs/containers-auth.json.5.md.
 func (f *File) Docker(repo string) []*Entry {
 	host, path := splitRepo(repo)
-	var matches []*Entry
-	for parent := range parents(repo) {
-		first := len(matches)
-		for _, e := range f.byKey[parent] {
-			if (!e.key.hasScheme || parent == host) && !slices.Contains(matches, e) {
-				matches = append(matches, e)
-			}
-		}
-		// If several keys mean the same, the one that Docker itself looks up comes first.
-		slices.SortStableFunc(matches[first:], func(a, b *Entry) int {
-			return cmp.Or(
-				trueFirst(a.Key == serverName(parent), b.Key == serverName(parent)),
-				trueFirst(a.key.coversPath(path), b.key.coversPath(path)),
-			)
-		})
-	}
+	matches := slices.DeleteFunc(slices.Clone(f.entries), func(e *Entry) bool {
+		return e.key.host != host || e.key.isGlob() || e.isEmpty() || e.key.depth(path) < 0
+	})
+	// If several keys mean the same, the one that Docker itself looks up comes first.
+	isDockers := func(e *Entry) bool { return e.Key == serverName(host+path[:e.key.depth(path)]) }
+	slices.SortStableFunc(matches, func(a, b *Entry) int {
+		return cmp.Or(
+			b.key.depth(path)-a.key.depth(path),
+			trueFirst(isDockers(a), isDockers(b)),
+			trueFirst(a.key.coversPath(path), b.key.coversPath(path)),
+		)
+	})
 	return matches
 }
 
@@ -114,9 +101,15 @@ func (f *File) Docker(repo string) []*Entry {
 // https://docs.docker.com/reference/cli/docker/login/#credential-helpers.
 func (f *File) Helper(repo string) (Helper, bool) {
 	host, _ := splitRepo(repo)
-	h := Helper{Name: f.credsStore, Named: len(f.storedAs[host]) > 0}
-	for parent := range parents(repo) {
-		if named, ok := f.helpers[parent]; ok {
+	var stored []string
+	for _, e := range f.entries {
+		if e.isEmpty() && e.key.host == host && e.key.path == "" { // Docker Desktop keeps its own tokens under paths of Docker Hub
+			stored = append(stored, e.Key)
+		}
+	}
+	h := Helper{Name: f.credsStore, Named: stored != nil}
+	for end := len(repo); end >= 0; end = strings.LastIndexByte(repo[:end], '/') {
+		if named, ok := f.helpers[repo[:end]]; ok {
 			h = named // an empty name opts out of credsStore
 			break
 		}
@@ -125,8 +118,7 @@ func (f *File) Helper(repo string) (Helper, bool) {
 		return DefaultHelper(h.Name, repo), h.Name != ""
 	}
 	// The file's own spellings come first. Of those, Docker would ask for its usual one.
-	stored, dockers := slices.Clone(f.storedAs[host]), serverName(host)
-	slices.SortStableFunc(stored, func(a, b string) int { return trueFirst(a == dockers, b == dockers) })
+	slices.SortStableFunc(stored, func(a, b string) int { return trueFirst(a == serverName(host), b == serverName(host)) })
 	servers := slices.Concat(h.Servers, stored, usualNames(host))
 	h.Servers = nil
 	for _, server := range servers {
@@ -151,24 +143,12 @@ func DefaultHelper(name, repo string) Helper {
 // glob.
 func (f *File) Near(repo string) (string, bool) {
 	host, _ := splitRepo(repo)
-	if e, ok := f.pathEntries[host]; ok {
-		return e.Key, true
-	}
-	for _, e := range f.globs {
-		if e.key.coversHost(host) {
+	for _, e := range f.entries {
+		if !e.isEmpty() && e.key.coversHost(host) && (e.key.path != "" || e.key.isGlob()) {
 			return e.Key, true
 		}
 	}
 	return "", false
-}
-
-// parents yields "host/a/b", "host/a" and "host".
-func parents(repo string) func(yield func(string) bool) {
-	return func(yield func(string) bool) {
-		for end := len(repo); end >= 0 && yield(repo[:end]); {
-			end = strings.LastIndexByte(repo[:end], '/')
-		}
-	}
 }
 
 // trueFirst is a comparison function that sorts true before false.

@@ -9,7 +9,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"runtime"
 	"slices"
 	"strings"
 	"unicode"
@@ -24,19 +23,16 @@ import (
 // huge error message.
 const maxNotes = 5
 
-// A File is a parsed credential file, indexed for matching. The zero value is an
+// A File is a parsed credential file. The zero value is an
 // empty file. A File does not change after parsing, so it needs no lock.
 type File struct {
 	// Notes describes the broken entries. They do not affect the other entries.
 	Notes []string
 
-	size        int                 // see Size
-	byKey       map[string][]*Entry // entries that are not globs, by host and path
-	pathEntries map[string]*Entry   // by host, one entry whose key has a path; for Near
-	globs       []*Entry            // entries whose host contains a "*"
-	credsStore  string              // the helper for hosts that are not in credHelpers
-	helpers     map[string]Helper   // credHelpers, by host and path
-	storedAs    map[string][]string // by host, the keys of its empty entries, whose logins a helper holds
+	size       int               // see Size
+	entries    []*Entry          // by key; one with neither Config nor Err is empty, and a helper holds its login
+	credsStore string            // the helper for hosts that are not in credHelpers
+	helpers    map[string]Helper // credHelpers, by host and path
 }
 
 // entryOverhead is roughly what an entry costs beside its texts.
@@ -51,14 +47,13 @@ type Entry struct {
 	Config *authn.AuthConfig
 	Err    error
 
-	key   key
-	plain bool // it is the file's one entry that its host alone identifies
+	key key
 }
 
 // Source names the entry by its file and its key, so that the name does not change
 // as other entries come and go. A key that is just the host goes without saying.
 func (e *Entry) Source(file string) string {
-	if e.plain {
+	if e.key.plain {
 		return file
 	}
 	return fmt.Sprintf("%s, key %q", file, e.Key)
@@ -85,8 +80,8 @@ func Parse(data []byte) (*File, error) {
 	if err := decode(data, &doc); err != nil {
 		return nil, err
 	}
-	f := fromJSON(doc.Auths)
-	f.credsStore = strings.TrimSpace(doc.CredsStore)
+	f := build(doc.Auths, parseEntry)
+	f.credsStore, f.helpers = strings.TrimSpace(doc.CredsStore), map[string]Helper{}
 	for _, server := range slices.Sorted(maps.Keys(doc.CredHelpers)) {
 		f.addHelper(server, strings.TrimSpace(doc.CredHelpers[server]))
 	}
@@ -102,7 +97,7 @@ func ParseAuths(data []byte) (*File, error) {
 	if err := decode(data, &doc); err != nil {
 		return nil, err
 	}
-	return fromJSON(doc.Auths), nil
+	return build(doc.Auths, parseEntry), nil
 }
 
 // ParseLegacy parses the older .dockercfg format, whose entries are at the top
@@ -112,7 +107,7 @@ func ParseLegacy(data []byte) (*File, error) {
 	if err := decode(data, &auths); err != nil {
 		return nil, err
 	}
-	f := fromJSON(auths)
+	f := build(auths, parseEntry)
 	if _, wrapped := auths["auths"]; wrapped {
 		f.addNote(`it has an "auths" object, which the .dockercfg format does not`)
 	}
@@ -121,11 +116,7 @@ func ParseLegacy(data []byte) (*File, error) {
 
 // New returns a File with credentials that are already decoded, by key.
 func New(configs map[string]authn.AuthConfig) *File {
-	f := new(File)
-	for _, written := range slices.Sorted(maps.Keys(configs)) {
-		f.add(written, configs[written], nil)
-	}
-	return f
+	return build(configs, func(config authn.AuthConfig) (authn.AuthConfig, error) { return config, nil })
 }
 
 // decode parses a JSON file. A file with nothing but white space is valid and
@@ -140,85 +131,44 @@ func decode[T any](data []byte, into *T) error {
 	return textfile.JSON(data, into)
 }
 
-func fromJSON(auths map[string]json.RawMessage) *File {
-	f := new(File)
-	for i, written := range slices.Sorted(maps.Keys(auths)) {
-		if i%128 == 127 { // the scheduler alone would let a huge file hold up other lookups for 10 ms at a time
-			runtime.Gosched()
+// build makes a File of the values that parse takes. A broken entry is kept, so that a lookup which matches it can report the error.
+func build[T json.RawMessage | authn.AuthConfig](values map[string]T, parse func(T) (authn.AuthConfig, error)) *File {
+	f, plain := new(File), map[string]*Entry{}
+	for _, written := range slices.Sorted(maps.Keys(values)) {
+		config, err := parse(values[written])
+		k, ok := parseKey(written)
+		e := &Entry{Key: scrub.Name(written), key: k}
+		f.size += entryOverhead + len(written) + len(config.Username) + len(config.Password) + len(config.IdentityToken) + len(config.RegistryToken)
+		switch {
+		case !ok:
+			f.addNote(fmt.Sprintf("key %q is not a registry name", e.Key))
+			continue
+		case err != nil:
+			e.Err = fmt.Errorf("entry %q: %w", e.Key, err)
+			f.addNote(e.Err.Error())
+		case config == authn.AuthConfig{}: // "docker login" writes that when it stores the login in a helper
+			e.Key = written
+		default:
+			e.Config = &config
 		}
-		config, err := parseEntry(auths[written])
-		f.add(written, config, err)
+		f.entries = append(f.entries, e)
+		if !e.isEmpty() && !k.isGlob() && k.path == "" && (plain[k.host] == nil || e.Key == serverName(k.host)) {
+			plain[k.host] = e // of several spellings, Docker's own or else the first
+		}
+	}
+	for _, e := range plain {
+		e.key.plain = true
 	}
 	return f
 }
 
-// add indexes one entry. If err is set the entry is broken; it is still indexed,
-// so that a lookup which matches it can report the error.
-func (f *File) add(written string, config authn.AuthConfig, err error) {
-	e := &Entry{Key: scrub.Name(written)}
-	f.size += entryOverhead + len(written) + len(config.Username) + len(config.Password) + len(config.IdentityToken) + len(config.RegistryToken)
-	var ok bool
-	switch e.key, ok = parseKey(written); {
-	case !ok:
-		f.addNote(fmt.Sprintf("key %q is not a registry name", e.Key))
-		return
-	case err != nil:
-		e.Err = fmt.Errorf("entry %q: %w", e.Key, err)
-		f.addNote(e.Err.Error())
-	case config == authn.AuthConfig{}:
-		// "docker login" writes an empty entry when it stores the login in a helper.
-		if f.storedAs == nil {
-			f.storedAs = map[string][]string{}
-		}
-		if e.key.path == "" { // Docker Desktop keeps its own tokens under paths of Docker Hub
-			f.storedAs[e.key.host] = append(f.storedAs[e.key.host], written)
-		}
-		return
-	default:
-		e.Config = &config
-	}
-	if e.key.isGlob() {
-		f.globs = append(f.globs, e)
-		return
-	}
-	if f.byKey == nil {
-		f.byKey = map[string][]*Entry{}
-	}
-	index := e.key.host + e.key.path
-	f.byKey[index] = append(f.byKey[index], e)
-	if e.key.path == "" {
-		f.markPlain(e)
-		return
-	}
-	if literal := e.key.host + e.key.literalPath; e.key.literalPath != "" && !e.key.hasScheme { // to Podman, v2 is a repository's name like any other
-		f.byKey[literal] = append(f.byKey[literal], e)
-	}
-	if f.pathEntries == nil {
-		f.pathEntries = map[string]*Entry{}
-	}
-	f.pathEntries[e.key.host] = e
-	if e.key.hasScheme { // Docker ignores the path of such a key, so index it by host too
-		f.byKey[e.key.host] = append(f.byKey[e.key.host], e)
-	}
-}
-
-// markPlain picks, among several spellings of a host, Docker's own or else the first.
-func (f *File) markPlain(e *Entry) {
-	others := f.byKey[e.key.host]
-	i := slices.IndexFunc(others, func(other *Entry) bool { return other.plain })
-	if e.plain = i < 0 || e.Key == serverName(e.key.host); e.plain && i >= 0 {
-		others[i].plain = false
-	}
-}
+func (e *Entry) isEmpty() bool { return e.Config == nil && e.Err == nil }
 
 func (f *File) addHelper(server, name string) {
 	k, ok := parseKey(server)
 	if !ok {
 		f.addNote(fmt.Sprintf("credHelpers key %q is not a registry name", scrub.Name(server)))
 		return
-	}
-	if f.helpers == nil {
-		f.helpers = map[string]Helper{}
 	}
 	index := k.host
 	if !k.hasScheme {
@@ -242,7 +192,7 @@ func (f *File) addNote(text string) {
 // parseEntry decodes one value of "auths". Its "auth" field, the base64 of
 // "user:password", overrides "username" and "password". White space and missing
 // padding in the base64 are accepted.
-func parseEntry(data []byte) (authn.AuthConfig, error) {
+func parseEntry(data json.RawMessage) (authn.AuthConfig, error) {
 	var e struct{ Username, Password, Auth, IdentityToken, RegistryToken string }
 	if err := textfile.JSON(data, &e); err != nil {
 		return authn.AuthConfig{}, err

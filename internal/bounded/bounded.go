@@ -1,10 +1,12 @@
-// Package bounded provides a concurrent map of limited size whose reads take no lock.
+// Package bounded provides the table behind every cache: a map, a mutex and an order of eviction.
 package bounded
 
 import (
 	"cmp"
+	"iter"
+	"maps"
+	"slices"
 	"sync"
-	"sync/atomic"
 )
 
 const (
@@ -14,6 +16,8 @@ const (
 	MaxBytes = 16 << 20
 	// shares says how much of a full Map one owner can keep from the others: a quarter.
 	shares = 4
+	// sample is how many entries the oldest is chosen from: the first that a greedy owner has added, or else any.
+	sample = 32
 )
 
 // A Charge says whom an entry counts against, and for how much.
@@ -24,215 +28,172 @@ type Charge struct {
 	Bytes int
 }
 
-// A Map is a cache with limits on its entries and on their bytes. When it is full,
-// it evicts by the second-chance algorithm: the oldest entry goes, unless it has
-// been read since it was last considered, in which case it moves to the back of the
-// queue. An owner that has more than its share loses its entries first, and an
-// entry that is larger than a share is kept only if there is room. If every
-// entry is pinned, the Map grows past its limits.
+// A Map is a cache with limits on its entries and on their bytes. When it is full, one of the
+// entries that were used the longest ago goes. An owner that has more than its share loses
+// its entries first, and an entry that is larger than a share is kept only if there is room.
+// If every entry is pinned, the Map grows past its limits.
 //
-// The zero value is ready to use. Set the exported fields before first use; after
-// that a Map is safe for concurrent use.
+// The zero value is ready to use. Set the exported fields before first use; after that a
+// Map is safe for concurrent use. Every function that it is given runs under its lock.
 type Map[K comparable, V any] struct {
 	Limit   int          // the most entries to hold; zero means DefaultLimit
-	Pinned  func(V) bool // optional; true prevents eviction; called with the lock held
-	Evicted func(V)      // optional; called for each evicted value, without the lock
+	Pinned  func(V) bool // optional; true prevents eviction
+	Evicted func(V)      // optional; called for each evicted value
 
-	entries index[K, V]
-
-	mu     sync.Mutex // guards the fields below, and all writes to entries
-	all    queue[K, V]
-	owners map[string]*queue[K, V]
-	greedy *queue[K, V] // the last owner that was seen to have more than its share
+	mu      sync.Mutex // guards the fields below
+	entries map[K]*entry[K, V]
+	owners  map[string]account[K, V]
+	bytes   int
+	uses    uint64 // orders the uses of entries
+	greedy  string // the last owner that was seen to have more than its share
 }
 
-// An entry is one key and value in a Map. Neither changes: Put makes a new entry.
 type entry[K comparable, V any] struct {
-	key          K
-	value        V
-	recentlyRead atomic.Bool // set by Get, cleared by nextToEvict
+	key   K
+	value V
+	Charge
+	lastUse uint64
+}
 
-	// Map.mu guards these.
-	bytes int
-	owner *queue[K, V]
-	links [2]struct{ previous, next *entry[K, V] } // in Map.all, and in owner
+// An account holds the entries of one owner, the first added first.
+type account[K comparable, V any] struct {
+	entries []*entry[K, V]
+	bytes   int
 }
 
 // Get returns the value stored for key.
-func (m *Map[K, V]) Get(key K) (V, bool) {
-	e := m.entries.load(key)
-	if e == nil {
-		var zero V
-		return zero, false
-	}
-	if !e.recentlyRead.Load() { // writing on every Get would make cores contend for the cache line
-		e.recentlyRead.Store(true)
-	}
-	return e.value, true
+func (m *Map[K, V]) Get(key K) (value V, ok bool) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.use(key)
 }
 
-// Peek is like Get, but does not count as a read.
-func (m *Map[K, V]) Peek(key K) (value V, ok bool) {
-	if e := m.entries.load(key); e != nil {
-		return e.value, true
-	}
-	return value, false
-}
-
-// Ensure returns the value stored for key. If there is none, it stores and returns
-// the result of create. It calls create without the lock, so concurrent callers
-// may each call it; all of them get the value that was stored first.
+// Ensure returns the value stored for key. If there is none, it stores and returns the result of create.
 func (m *Map[K, V]) Ensure(key K, charge Charge, create func() V) V {
-	if value, ok := m.Get(key); ok {
-		return value
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	value, ok := m.use(key)
+	if !ok {
+		value = create()
+		m.add(key, value, charge)
 	}
-	return m.store(key, create(), charge, false)
+	return value
 }
 
 // Put stores value for key.
 func (m *Map[K, V]) Put(key K, value V, charge Charge) {
-	m.store(key, value, charge, true)
-}
-
-// Resize changes what the entry for key is charged for, if there is one.
-func (m *Map[K, V]) Resize(key K, bytes int) {
-	m.mu.Lock()
-	var evicted []V
-	if e := m.entries.load(key); e != nil {
-		m.all.bytes += bytes - e.bytes
-		e.owner.bytes += bytes - e.bytes
-		e.bytes = bytes
-		evicted = m.makeRoomFor(e)
-	}
-	m.mu.Unlock()
-	m.report(evicted)
-}
-
-// Delete removes key.
-func (m *Map[K, V]) Delete(key K) { m.DeleteIf(key, func(V) bool { return true }) }
-
-// DeleteIf removes key if is, which is called with the lock held, accepts its value.
-func (m *Map[K, V]) DeleteIf(key K, is func(V) bool) {
-	if m.entries.load(key) == nil {
-		return
-	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if e := m.entries.load(key); e != nil && is(e.value) {
-		m.entries.delete(key)
-		m.unlink(e)
-	}
+	m.remove(key)
+	m.add(key, value, charge)
 }
 
-// Values yields every value, in no order.
-func (m *Map[K, V]) Values(yield func(V) bool) {
-	for e := range m.entries.all {
-		if !yield(e.value) {
-			return
-		}
-	}
-}
-
-// OwnedBy returns one owner's values. Its cost does not depend on the other owners.
-func (m *Map[K, V]) OwnedBy(owner string) []V {
+// Evict removes key, pinned or not.
+func (m *Map[K, V]) Evict(key K) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	q := m.owners[owner]
-	if q == nil {
-		return nil
-	}
-	values := make([]V, 0, q.length)
-	for e := q.front; len(values) < q.length; e = e.links[q.link].next {
+	m.evict(key)
+}
+
+// Values returns every value, in no particular order.
+func (m *Map[K, V]) Values() (values []V) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	for _, e := range m.entries {
 		values = append(values, e.value)
 	}
 	return values
 }
 
-// store adds value and returns it. If key is present and replace is false, it
-// returns the existing value instead.
-func (m *Map[K, V]) store(key K, value V, charge Charge, replace bool) V {
+// OwnedBy returns one owner's values. Its cost does not depend on the other owners.
+func (m *Map[K, V]) OwnedBy(owner string) (values []V) {
 	m.mu.Lock()
-	if old := m.entries.load(key); old != nil {
-		if !replace {
-			m.mu.Unlock()
-			return old.value
-		}
-		m.unlink(old)
+	defer m.mu.Unlock()
+	for _, e := range m.owners[owner].entries {
+		values = append(values, e.value)
 	}
-	e := &entry[K, V]{key: key, value: value, bytes: charge.Bytes, owner: m.owners[charge.Owner]}
-	if e.owner == nil {
-		if m.owners == nil {
-			m.owners = map[string]*queue[K, V]{}
-		}
-		e.owner = &queue[K, V]{owner: charge.Owner, link: 1}
-		m.owners[charge.Owner] = e.owner
-	}
-	m.all.pushBack(e)
-	e.owner.pushBack(e)
-	m.entries.store(e, m.all.length)
-	evicted := m.makeRoomFor(e)
-	m.mu.Unlock()
-	m.report(evicted)
-	return value
+	return values
 }
 
-func (m *Map[K, V]) report(evicted []V) {
-	if m.Evicted != nil {
-		for _, v := range evicted {
-			m.Evicted(v)
-		}
+func (m *Map[K, V]) use(key K) (value V, ok bool) {
+	e := m.entries[key]
+	if e == nil {
+		return value, false
+	}
+	m.uses++
+	e.lastUse = m.uses
+	return e.value, true
+}
+
+func (m *Map[K, V]) evict(key K) {
+	if e := m.remove(key); e != nil && m.Evicted != nil {
+		m.Evicted(e.value)
 	}
 }
 
-// unlink takes e out of its queues. The caller holds m.mu.
-func (m *Map[K, V]) unlink(e *entry[K, V]) {
-	m.all.remove(e)
-	if e.owner.remove(e); e.owner.length == 0 {
-		delete(m.owners, e.owner.owner)
+func (m *Map[K, V]) remove(key K) *entry[K, V] {
+	e := m.entries[key]
+	if e == nil {
+		return nil
+	}
+	owner := m.owners[e.Owner]
+	i := slices.Index(owner.entries, e)
+	m.owners[e.Owner] = account[K, V]{slices.Delete(owner.entries, i, i+1), owner.bytes - e.Bytes}
+	if len(owner.entries) == 1 {
+		delete(m.owners, e.Owner)
+	}
+	delete(m.entries, key)
+	m.bytes -= e.Bytes
+	return e
+}
+
+// add stores a key that is not present, and evicts others until the Map is within its limits.
+func (m *Map[K, V]) add(key K, value V, charge Charge) {
+	if charge.Bytes > MaxBytes/shares && m.bytes+charge.Bytes > MaxBytes {
+		return
+	}
+	if m.entries == nil {
+		m.entries, m.owners = map[K]*entry[K, V]{}, map[string]account[K, V]{}
+	}
+	e, owner := &entry[K, V]{key: key, value: value, Charge: charge}, m.owners[charge.Owner]
+	m.entries[key] = e
+	m.owners[charge.Owner] = account[K, V]{append(owner.entries, e), owner.bytes + charge.Bytes}
+	m.bytes += charge.Bytes
+	m.use(key)
+
+	if m.isGreedy(charge.Owner) {
+		m.greedy = charge.Owner
+	}
+	for len(m.entries) > cmp.Or(m.Limit, DefaultLimit) || m.bytes > MaxBytes {
+		var victim *entry[K, V]
+		if m.isGreedy(m.greedy) {
+			victim = m.oldest(slices.Values(m.owners[m.greedy].entries))
+		}
+		victim = cmp.Or(victim, m.oldest(maps.Values(m.entries)))
+		if victim == nil {
+			return
+		}
+		m.evict(victim.key)
 	}
 }
 
-// makeRoomFor evicts other entries until the Map is within its limits. The caller holds m.mu.
-func (m *Map[K, V]) makeRoomFor(added *entry[K, V]) (evicted []V) {
-	evict := func(e *entry[K, V]) {
-		m.entries.delete(e.key)
-		m.unlink(e)
-		evicted = append(evicted, e.value)
-	}
-	if added.bytes > MaxBytes/shares && m.all.bytes > MaxBytes {
-		evict(added)
-		return evicted
-	}
-	limit := cmp.Or(m.Limit, DefaultLimit)
-	if added.owner.length > limit/shares || added.owner.bytes > MaxBytes/shares {
-		m.greedy = added.owner
-	}
-	for m.all.length > limit || m.all.bytes > MaxBytes {
-		var e *entry[K, V]
-		if q := m.greedy; q != nil && ((m.all.length > limit && q.length > limit/shares) || (m.all.bytes > MaxBytes && q.bytes > MaxBytes/shares)) {
-			e = m.nextToEvict(q, added)
+func (m *Map[K, V]) isGreedy(owner string) bool {
+	return len(m.owners[owner].entries) > cmp.Or(m.Limit, DefaultLimit)/shares || m.owners[owner].bytes > MaxBytes/shares
+}
+
+// oldest returns the oldest of the first few entries that may go, or nil. The newest of the Map never goes.
+func (m *Map[K, V]) oldest(entries iter.Seq[*entry[K, V]]) (oldest *entry[K, V]) {
+	count := sample
+	for e := range entries {
+		if e.lastUse == m.uses || (m.Pinned != nil && m.Pinned(e.value)) {
+			continue
 		}
-		if e == nil {
-			e = m.nextToEvict(&m.all, added)
+		if oldest == nil || e.lastUse < oldest.lastUse {
+			oldest = e
 		}
-		if e == nil {
+		if count--; count == 0 {
 			break
 		}
-		evict(e)
 	}
-	return evicted
-}
-
-// nextToEvict returns an entry of q other than added, or nil. The caller holds m.mu.
-func (m *Map[K, V]) nextToEvict(q *queue[K, V], added *entry[K, V]) *entry[K, V] {
-	// The first pass over the queue clears recentlyRead, so the second finds an
-	// entry unless all are pinned or have been read again.
-	for range 2 * q.length {
-		e := q.front
-		if e != added && !e.recentlyRead.Swap(false) && (m.Pinned == nil || !m.Pinned(e.value)) {
-			return e
-		}
-		q.front = e.links[q.link].next // in a ring, this moves e to the back
-	}
-	return nil
+	return oldest
 }

@@ -15,11 +15,11 @@ func TestEvictionSparesWhatIsReadOrPinned(t *testing.T) {
 		m.Get(2)
 	}
 	m.Put(6, 60, bounded.Charge{})
-	m.Delete(2)
+	m.Evict(2)
 	if kept := m.Ensure(6, bounded.Charge{}, func() int { return 0 }); kept != 60 {
 		t.Errorf("Ensure replaced 60 with %d", kept)
 	}
-	if got := slices.Sorted(m.Values); !slices.Equal(got, []int{1, 60}) || !slices.Equal(evicted, []int{3, 4, 5}) {
+	if got := slices.Sorted(slices.Values(m.Values())); !slices.Equal(got, []int{1, 60}) || !slices.Equal(evicted, []int{3, 4, 5, 2}) {
 		t.Errorf("it holds %v, and evicted %v", got, evicted)
 	}
 }

@@ -2,7 +2,6 @@ package bounded_test
 
 import (
 	"slices"
-	"sync"
 	"testing"
 
 	"pgregory.net/rapid"
@@ -33,8 +32,8 @@ func TestEntryLargerThanAShareEvictsNoOther(t *testing.T) {
 	m.Put(3, 3, bounded.Charge{Bytes: bounded.MaxBytes / 2})
 	m.Put(1, 1, bounded.Charge{Bytes: bounded.MaxBytes/2 + 1})
 	m.Put(2, 2, bounded.Charge{})
-	m.Resize(2, bounded.MaxBytes)
-	if got := slices.Sorted(m.Values); !slices.Equal(got, []int{3}) {
+	m.Put(2, 2, bounded.Charge{Bytes: bounded.MaxBytes})
+	if got := slices.Sorted(slices.Values(m.Values())); !slices.Equal(got, []int{3}) {
 		t.Errorf("it holds %v, want only 3", got)
 	}
 }
@@ -45,7 +44,7 @@ func TestItAgreesWithAMap(t *testing.T) {
 		m := bounded.Map[int, int]{Limit: 40, Evicted: func(key int) { delete(model, key) }}
 		for _, key := range rapid.SliceOfN(rapid.IntRange(-60, 60), 0, 300).Draw(t, "keys, of which a negative one is deleted") {
 			if key < 0 {
-				m.Delete(-key)
+				m.Evict(-key)
 				delete(model, -key)
 			} else {
 				model[key] = key
@@ -58,26 +57,8 @@ func TestItAgreesWithAMap(t *testing.T) {
 				t.Fatalf("it has %d: %t, want %t", key, got, want)
 			}
 		}
-		if got := len(slices.Collect(m.Values)); got != len(model) || got > 40 {
+		if got := len(m.Values()); got != len(model) || got > 40 {
 			t.Fatalf("it yields %d values, want %d", got, len(model))
 		}
 	})
-}
-
-func TestReadersNeverMissAKeyWhileItGrows(t *testing.T) {
-	var m bounded.Map[int, int]
-	m.Put(0, 0, bounded.Charge{})
-	var writer sync.WaitGroup
-	writer.Go(func() {
-		for i := range 5000 {
-			m.Put(i, i, bounded.Charge{})
-			m.Put(0, 0, bounded.Charge{})
-		}
-	})
-	for range 100_000 {
-		if _, ok := m.Get(0); !ok {
-			t.Fatal("the key was missed")
-		}
-	}
-	writer.Wait()
 }

@@ -59,7 +59,7 @@ type Output struct {
 func (c Command) Run(ctx context.Context) (Output, error) {
 	runCtx, stop := context.WithCancel(ctx)
 	defer stop()
-	stdout, stderr := &limitedBuffer{limit: MaxOutput, onOverflow: stop}, &limitedBuffer{limit: maxStderr}
+	stdout, stderr := &limitedBuffer{limit: MaxOutput, onOverflow: stop}, &limitedBuffer{limit: maxStderr, onOverflow: func() {}}
 
 	cmd := exec.CommandContext(runCtx, c.Path, c.Args...)
 	cmd.Env = append(os.Environ(), c.Env...)
@@ -117,7 +117,7 @@ func startError(ctx context.Context, err error) error {
 // after Wait has returned.
 type limitedBuffer struct {
 	limit      int
-	onOverflow func() // optional; called by each Write that does not fit
+	onOverflow func() // called by each Write that does not fit
 	data       []byte
 	overflowed bool
 }
@@ -127,9 +127,7 @@ func (c *limitedBuffer) Write(p []byte) (int, error) {
 	c.data = append(c.data, p[:min(len(p), room)]...)
 	if len(p) > room {
 		c.overflowed = true
-		if c.onOverflow != nil {
-			c.onOverflow()
-		}
+		c.onOverflow()
 	}
 	return len(p), nil
 }

@@ -5,9 +5,6 @@ import "errors"
 
 // AsType returns the first error in err's tree that has the type E.
 func AsType[E error](err error) (E, bool) {
-	if found, ok := err.(E); ok || err == nil { //nolint:errorlint // this saves the usual cases an allocation
-		return found, ok
-	}
 	var found E
 	ok := errors.As(err, &found)
 	return found, ok

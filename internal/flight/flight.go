@@ -1,106 +1,118 @@
-// Package flight lets concurrent callers share one job. The job runs in a goroutine
-// of its own, so a caller that leaves takes nothing from the others, or from later ones.
+// Package flight is the one way in which a caller waits for another caller's work.
+// It adds one rule to singleflight: no caller's deadline, cancellation or impatience
+// changes what another gets. There are two ways to keep that rule:
+//
+//   - [Group.Go] is for work that outlives its callers, under a context of its own.
+//   - [Group.Do] is for work that ends with its caller's context. Its result is then
+//     not shared, and one of those who waited does the work anew.
 package flight
 
 import (
 	"context"
-	"sync"
+	"errors"
+	"fmt"
+	"sync/atomic"
 	"time"
+
+	"golang.org/x/sync/singleflight"
 )
 
-// A Job is work that several callers may want. It keeps its own result, which
-// callers may read once Run has returned.
-type Job interface {
-	Run()
+// A Group merges the runs of work that have the same key. It is safe for concurrent
+// use, and the zero value is ready to use.
+type Group[V any] struct {
+	flights singleflight.Group
 }
 
-// A Group runs the jobs for some keys. It is safe for concurrent use, and the zero value is ready to use.
-type Group[K comparable, J Job] struct {
-	mu      sync.Mutex // guards the map and each of its values
-	flights map[K]*flight[J]
+// A Share is one caller's claim on the result of a run. It can be collected once.
+type Share[V any] struct {
+	done, other <-chan singleflight.Result
 }
 
-// A flight is the running jobs of one key. It has more than one only if the first is slow.
-type flight[J Job] struct {
-	running int
-	newest  J
-	started time.Time // when newest began
-	next    *landing[J]
+// Go starts work in a goroutine, unless a run for key is in progress. work must
+// return: it calls code that may panic through [Catch].
+func (g *Group[V]) Go(key string, work func() V) Share[V] {
+	return Share[V]{done: g.flights.DoChan(key, func() (any, error) { return work(), nil })}
 }
 
-// A landing is the end of a job. Its field is set before done is closed.
-type landing[J Job] struct {
-	done chan struct{}
-	job  J
+// Forget lets the next caller begin a new run for key, though one is in progress.
+func (g *Group[V]) Forget(key string) { g.flights.Forget(key) }
+
+// Or returns a share in whichever of two runs ends first.
+func (s Share[V]) Or(other Share[V]) Share[V] { return Share[V]{s.done, other.done} }
+
+// Wait returns the result. It reports false if ctx ends first, or the limit comes
+// first. The zero time is no limit. A result that is ready wins over both.
+func (s Share[V]) Wait(ctx context.Context, limit time.Time) (value V, ok bool) {
+	ended := ctx.Done()
+	var overdue <-chan time.Time
+	if len(s.done) > 0 {
+		ended = nil
+	} else if !limit.IsZero() {
+		overdue = time.After(time.Until(limit))
+	}
+	select {
+	case result := <-s.done:
+		return result.Val.(V), true
+	case result := <-s.other:
+		return result.Val.(V), true
+	case <-ended:
+	case <-overdue:
+	}
+	return value, false
 }
 
-// Do returns the next job for key that ends. It starts the one that newJob gives if
-// none is running, or once the newest has run for longer than patience, so that a job
-// which is stuck holds up nobody for long. No caller starts more than one.
-// If ctx ends first, Do returns the newest job, which may still be running, and false.
-func (g *Group[K, J]) Do(ctx context.Context, key K, patience time.Duration, newJob func() J) (job J, ended bool) {
+// A run is what one caller's work in Do has given.
+type run[V any] struct {
+	value    V
+	err      error
+	caller   *atomic.Bool
+	complete bool // its caller's context did not end meanwhile
+}
+
+// Do returns the result of work, or that of another caller's if serves accepts it. It waits
+// for another's until ctx ends, and for its own in any case. The error is ctx's, or as from [Catch].
+func (g *Group[V]) Do(ctx context.Context, key string, work func() V, serves func(V) bool) (value V, _ error) {
 	for {
-		g.mu.Lock()
-		f := g.flights[key]
-		var overdue <-chan time.Time
-		if f == nil || time.Since(f.started) >= patience {
-			f = g.start(key, newJob())
-		} else {
-			overdue = time.After(patience - time.Since(f.started))
-		}
-		newest, next := f.newest, f.next
-		g.mu.Unlock()
-
+		var claimed atomic.Bool // by the run as it begins, or by this caller as it leaves
+		done := g.flights.DoChan(key, func() (any, error) {
+			r := run[V]{caller: &claimed}
+			if claimed.CompareAndSwap(false, true) {
+				r.err = <-Catch(func() { r.value = work() })
+				r.complete = r.err == nil && ctx.Err() == nil
+			}
+			return r, nil
+		})
+		var result singleflight.Result
 		select {
-		case <-next.done:
-			return next.job, true
+		case result = <-done:
 		case <-ctx.Done():
-			return newest, false
-		case <-overdue:
+			if claimed.CompareAndSwap(false, true) {
+				return value, ctx.Err()
+			}
+			result = <-done
+		}
+		if r := result.Val.(run[V]); r.caller == &claimed || (r.complete && serves(r.value)) {
+			return r.value, r.err
 		}
 	}
 }
 
-// start runs a job, and returns the key's flight. The caller holds g.mu.
-func (g *Group[K, J]) start(key K, job J) *flight[J] {
-	if g.flights == nil {
-		g.flights = map[K]*flight[J]{}
-	}
-	f := g.flights[key]
-	if f == nil {
-		f = &flight[J]{next: &landing[J]{done: make(chan struct{})}}
-		g.flights[key] = f
-	}
-	f.running++
-	f.newest, f.started = job, time.Now()
+// Catch runs work in a goroutine of its own. The channel gives nil once that has returned, or
+// an error if it has panicked or called runtime.Goexit, which no caller could recover from.
+func Catch(work func()) <-chan error {
+	ended := make(chan error, 1)
 	go func() {
-		defer g.land(key, job)
-		job.Run()
+		err := errGoexit
+		defer func() {
+			if value := recover(); value != nil {
+				err = fmt.Errorf("panic: %v", value)
+			}
+			ended <- err
+		}()
+		work()
+		err = nil
 	}()
-	return f
+	return ended
 }
 
-func (g *Group[K, J]) land(key K, job J) {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	f := g.flights[key]
-	f.next.job = job
-	close(f.next.done)
-	f.next = &landing[J]{done: make(chan struct{})}
-	if f.running--; f.running == 0 {
-		delete(g.flights, key)
-	}
-}
-
-// WaitLimit returns when a caller that has waited since began should stop waiting
-// for a request that another caller started, and make its own. That leaves it half
-// of its time, in which it succeeds or learns the cause of the delay for itself.
-func WaitLimit(ctx context.Context, began, started time.Time, patience time.Duration) time.Time {
-	limit := started.Add(patience)
-	if deadline, ok := ctx.Deadline(); ok {
-		if half := began.Add(deadline.Sub(began) / 2); half.Before(limit) {
-			return half
-		}
-	}
-	return limit
-}
+var errGoexit = errors.New("it ended its goroutine without returning, as runtime.Goexit and t.Fatal do")

@@ -135,13 +135,10 @@ func (p *Progress) describe(err error) (Kind, string) {
 }
 
 func lostConnection(err error) bool {
-	for _, cause := range []error{io.EOF, io.ErrUnexpectedEOF, net.ErrClosed, syscall.ECONNRESET, syscall.EPIPE} {
-		if errors.Is(err, cause) {
-			return true
-		}
-	}
+	causes := []error{io.EOF, io.ErrUnexpectedEOF, net.ErrClosed, syscall.ECONNRESET, syscall.EPIPE}
+	known := slices.ContainsFunc(causes, func(cause error) bool { return errors.Is(err, cause) })
 	// net/http does not export these errors.
-	return mentions(err, "stream error", "GOAWAY", "connection lost", "server closed idle connection") || MayHideAlert(err)
+	return known || mentions(err, "stream error", "GOAWAY", "connection lost", "server closed idle connection") || MayHideAlert(err)
 }
 
 // MayHideAlert reports whether err is for a connection that ended before a request

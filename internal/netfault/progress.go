@@ -24,17 +24,23 @@ func Watch(ctx context.Context) (context.Context, *Progress) {
 // Hooks returns the hooks that record a request's progress in p.
 func (p *Progress) Hooks() *httptrace.ClientTrace {
 	return &httptrace.ClientTrace{
-		GetConn: func(string) {
-			p.dialing.Store(true)
-			p.connecting.Store(true)
-		},
+		GetConn:           p.GetConn,
 		DNSStart:          func(httptrace.DNSStartInfo) { p.resolving.Store(true) },
 		DNSDone:           func(info httptrace.DNSDoneInfo) { p.resolving.Store(info.Err != nil) },
 		TLSHandshakeStart: func() { p.dialing.Store(false) },
-		GotConn: func(httptrace.GotConnInfo) {
-			p.dialing.Store(false)
-			p.resolving.Store(false)
-			p.connecting.Store(false)
-		},
+		GotConn:           p.GotConn,
 	}
+}
+
+// GetConn is the hook of that name.
+func (p *Progress) GetConn(string) {
+	p.dialing.Store(true)
+	p.connecting.Store(true)
+}
+
+// GotConn is the hook of that name.
+func (p *Progress) GotConn(httptrace.GotConnInfo) {
+	p.dialing.Store(false)
+	p.resolving.Store(false)
+	p.connecting.Store(false)
 }

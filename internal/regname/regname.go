@@ -25,19 +25,12 @@ func Host(host string) string {
 // Lower converts ASCII letters to lower case. Unlike strings.ToLower, it cannot
 // turn one host into another: that function maps the Kelvin sign (U+212A) to "k".
 func Lower(s string) string {
-	var lowered []byte
-	for i := range len(s) {
-		if c := s[i]; 'A' <= c && c <= 'Z' {
-			if lowered == nil {
-				lowered = []byte(s)
-			}
-			lowered[i] = c + 'a' - 'A'
+	return strings.Map(func(r rune) rune {
+		if 'A' <= r && r <= 'Z' {
+			return r + 'a' - 'A'
 		}
-	}
-	if lowered == nil {
-		return s
-	}
-	return string(lowered)
+		return r
+	}, s)
 }
 
 // Of returns the normalised name of target: "host/repository" for a repository,

@@ -4,7 +4,6 @@ import (
 	"encoding/base64"
 	"encoding/json"
 	"html"
-	"iter"
 	"regexp"
 	"slices"
 	"strconv"
@@ -43,8 +42,8 @@ func hide(texts, secrets []string) []string {
 	markers := make([]*marker, len(texts))
 	for i, text := range texts {
 		markers[i] = newMarker(unescape(text))
-		for _, fragment := range fragments(markers[i].text) {
-			parts.fragments[fragment] = false
+		for start := range len(markers[i].text) - minFragment + 1 {
+			parts.fragments[markers[i].text[start:start+minFragment]] = false
 		}
 	}
 	for _, secret := range secrets {
@@ -63,15 +62,6 @@ func hide(texts, secrets []string) []string {
 		}
 	}
 	return hidden
-}
-
-// fragments yields each run of minFragment bytes in s, with its start.
-func fragments(s string) iter.Seq2[int, string] {
-	return func(yield func(int, string) bool) {
-		for i := 0; i+minFragment <= len(s) && yield(i, s[i:i+minFragment]); i++ {
-			continue
-		}
-	}
 }
 
 // secretParts are the parts of some secrets that a text may show. All are folded.
@@ -94,7 +84,8 @@ func (p *secretParts) add(secret string) {
 			}
 		}
 	}
-	for _, fragment := range fragments(secret) {
+	for start := range len(secret) - minFragment + 1 {
+		fragment := secret[start : start+minFragment]
 		if found, inText := p.fragments[fragment]; inText && !found {
 			p.fragments[fragment] = true
 		}
@@ -136,8 +127,8 @@ func (m *marker) markFragments(parts secretParts) {
 			m.markRun(start, end)
 		}
 	}
-	for i, fragment := range fragments(m.text) {
-		if !parts.fragments[fragment] {
+	for i := range len(m.text) - minFragment + 1 {
+		if !parts.fragments[m.text[i:i+minFragment]] {
 			continue
 		}
 		if i > end {

@@ -2,6 +2,8 @@
 // Since it is internal, no other program can make those calls.
 package seam
 
+import "github.com/ctxchain/ctxchain/internal/rank"
+
 // A Key lets its holder call keychain.Chain.Link.
 type Key struct{}
 
@@ -16,6 +18,13 @@ const (
 	// Write changes something.
 	Write
 )
+
+// A Search holds the options of one search for a credential.
+type Search struct {
+	Access Access
+	// Moved means that the target is a mirror or a rewritten name, which a tenant is not told.
+	Moved bool
+}
 
 // A Next is what the search does after an attempt.
 type Next int
@@ -38,6 +47,7 @@ type Outcome struct {
 	// Summary stands beside the source in the trace, and TenantSummary in the trace that a tenant reads.
 	Summary, TenantSummary string
 	Next                   Next
+	Rank                   rank.Rank
 	// Unsent means that the registry answered without having been sent the credential.
 	Unsent bool
 	// SecondChance asks for one more attempt with the same credential, once all

@@ -84,16 +84,6 @@ func fieldNames(t reflect.Type, path []string) []string {
 
 // describeType names the kind of JSON value that decodes into t.
 func describeType(t reflect.Type) string {
-	switch t.Kind() {
-	case reflect.Struct, reflect.Map:
-		return "a JSON object"
-	case reflect.Slice:
-		return "a list"
-	case reflect.String:
-		return "a string"
-	case reflect.Bool:
-		return "true or false"
-	default:
-		return "a number"
-	}
+	names := map[reflect.Kind]string{reflect.Struct: "a JSON object", reflect.Map: "a JSON object", reflect.Slice: "a list", reflect.String: "a string", reflect.Bool: "true or false"}
+	return cmp.Or(names[t.Kind()], "a number")
 }

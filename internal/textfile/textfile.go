@@ -68,14 +68,11 @@ func read(path string) ([]byte, error) {
 		return nil, err
 	}
 	defer file.Close()
-	data := bytes.NewBuffer(make([]byte, 0, info.Size()+bytes.MinRead))
-	if _, err := data.ReadFrom(io.LimitReader(file, MaxSize+1)); err != nil {
-		return nil, err
-	}
-	if data.Len() > MaxSize {
+	data, err := io.ReadAll(io.LimitReader(file, MaxSize+1))
+	if len(data) > MaxSize {
 		return nil, ErrTooLarge
 	}
-	return data.Bytes(), nil
+	return data, err
 }
 
 // Decode drops a byte order mark, and converts UTF-16 that has one to UTF-8. It

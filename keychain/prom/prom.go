@@ -27,6 +27,7 @@ import (
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
 
 	"github.com/ctxchain/ctxchain/keychain"
 )
@@ -36,6 +37,8 @@ import (
 type Collector struct {
 	lookups, hits, failures, digestFailures, requestFailures *prometheus.CounterVec
 	duration, digests, requests                              *prometheus.HistogramVec
+
+	vectors *prometheus.Registry // holds those above
 
 	degraded *prometheus.Desc
 	chain    atomic.Pointer[keychain.Chain] // nil until Watch is called
@@ -61,14 +64,16 @@ const (
 // New returns a Collector. Set keychain.Options.Observe to its Observe method,
 // create the chain, and then pass the chain to Watch.
 func New() *Collector {
+	vectors := prometheus.NewRegistry()
 	counter := func(name, help string, labels ...string) *prometheus.CounterVec {
-		return prometheus.NewCounterVec(prometheus.CounterOpts{Name: name, Help: help}, labels)
+		return promauto.With(vectors).NewCounterVec(prometheus.CounterOpts{Name: name, Help: help}, labels)
 	}
 	histogram := func(name, help string, labels ...string) *prometheus.HistogramVec {
 		buckets := []float64{.001, .005, .025, .1, .25, .5, 1, 2.5, 5, 10, 30}
-		return prometheus.NewHistogramVec(prometheus.HistogramOpts{Name: name, Help: help, Buckets: buckets}, labels)
+		return promauto.With(vectors).NewHistogramVec(prometheus.HistogramOpts{Name: name, Help: help, Buckets: buckets}, labels)
 	}
 	return &Collector{
+		vectors:  vectors,
 		lookups:  counter("ctxchain_lookups_total", "Times that a credential provider's answer was wanted.", "provider"),
 		hits:     counter("ctxchain_cache_hits_total", "Lookups that needed no fetch.", "provider"),
 		failures: counter("ctxchain_fetch_failures_total", "Fetches that failed.", "provider", "reason"),
@@ -130,20 +135,6 @@ func (c *Collector) observeMirror(e keychain.Event) {
 	c.mirrors[e.Host] = m
 }
 
-func (c *Collector) collectMirrors(out chan<- prometheus.Metric) {
-	c.mu.Lock()
-	maps.DeleteFunc(c.mirrors, func(_ string, m mirror) bool { return time.Since(m.lastAsked) > mirrorLife })
-	mirrors := maps.Clone(c.mirrors)
-	c.mu.Unlock()
-	for host, m := range mirrors {
-		failing := 0.0
-		if m.failures >= failuresInARow {
-			failing = 1
-		}
-		out <- prometheus.MustNewConstMetric(c.mirrorFailing, prometheus.GaugeValue, failing, labelValue(host))
-	}
-}
-
 // code returns one of a few labels for an HTTP status, which a tenant's registry can choose.
 func code(status int) string {
 	switch status {
@@ -162,38 +153,34 @@ func labelValue(s string) string { return strings.ToValidUTF8(s, "?") }
 // scrape. Until Watch is called, that metric is absent.
 func (c *Collector) Watch(chain *keychain.Chain) { c.chain.Store(chain) }
 
-func (c *Collector) vectors() []prometheus.Collector {
-	return []prometheus.Collector{c.lookups, c.hits, c.failures, c.duration, c.digests, c.digestFailures, c.requests, c.requestFailures}
-}
-
 // Describe implements prometheus.Collector.
 func (c *Collector) Describe(out chan<- *prometheus.Desc) {
-	for _, vector := range c.vectors() {
-		vector.Describe(out)
-	}
+	c.vectors.Describe(out)
 	out <- c.degraded
 	out <- c.mirrorFailing
 }
 
 // Collect implements prometheus.Collector.
 func (c *Collector) Collect(out chan<- prometheus.Metric) {
-	for _, vector := range c.vectors() {
-		vector.Collect(out)
+	c.vectors.Collect(out)
+	gauge := func(desc *prometheus.Desc, label string, isSet bool) {
+		out <- prometheus.MustNewConstMetric(desc, prometheus.GaugeValue, map[bool]float64{true: 1}[isSet], label)
 	}
-	c.collectMirrors(out)
-	chain := c.chain.Load()
-	if chain == nil {
-		return
+	c.mu.Lock()
+	maps.DeleteFunc(c.mirrors, func(_ string, m mirror) bool { return time.Since(m.lastAsked) > mirrorLife })
+	mirrors := maps.Clone(c.mirrors)
+	c.mu.Unlock()
+	for host, m := range mirrors {
+		gauge(c.mirrorFailing, labelValue(host), m.failures >= failuresInARow)
 	}
-	degraded := map[string]float64{}
-	for _, row := range chain.Status().Rows {
-		provider, value := labelValue(row.Provider), 0.0
-		if row.State == keychain.StateDegraded {
-			value = 1
+	degraded := map[string]bool{}
+	if chain := c.chain.Load(); chain != nil {
+		for _, row := range chain.Status().Rows {
+			provider := labelValue(row.Provider)
+			degraded[provider] = degraded[provider] || row.State == keychain.StateDegraded
 		}
-		degraded[provider] = max(degraded[provider], value)
 	}
-	for provider, value := range degraded {
-		out <- prometheus.MustNewConstMetric(c.degraded, prometheus.GaugeValue, value, provider)
+	for provider, is := range degraded {
+		gauge(c.degraded, provider, is)
 	}
 }

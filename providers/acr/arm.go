@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/ctxchain/ctxchain/internal/cloudhost"
+	"github.com/ctxchain/ctxchain/internal/hint"
 	"github.com/ctxchain/ctxchain/internal/regname"
 	"github.com/ctxchain/ctxchain/keychain"
 )
@@ -56,6 +57,7 @@ func (p *provider) tokenFor(ctx context.Context, req keychain.Request, sources [
 			Reason:       keychain.Blocked,
 			Message:      broad.token.identity + " can get a token only for Azure Resource Manager, which is not sent to a registry that a workload chose or that is not Azure's own",
 			Hint:         "if you trust this registry with such a token, list it in the acr provider's ARMRegistries option",
+			HintKind:     hint.ARMRegistries,
 			TargetCaused: true,
 		}
 	case keychain.Transient(broad.err) && !keychain.Transient(narrow.err):

@@ -57,7 +57,11 @@ func NewWorkloadIdentity(opts WorkloadIdentityOptions) keychain.Provider {
 			return nil, err
 		}
 		a.transport = opts.Transport
-		return &kube.Identity{Name: "client " + a.client + " in tenant " + a.tenant, Exchange: func(ctx context.Context, token kube.TokenFunc) (keychain.Credential, error) {
+		name := "client " + a.client
+		if annotations.Holds(a.tenant) {
+			name += " in tenant " + a.tenant
+		}
+		return &kube.Identity{Name: name, Exchange: func(ctx context.Context, token kube.TokenFunc) (keychain.Credential, error) {
 			a.assertion = func(ctx context.Context) (string, error) { return token(ctx, audience) }
 			return p.workloadCredential(ctx, req, a)
 		}}, nil

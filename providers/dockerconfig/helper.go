@@ -11,6 +11,7 @@ import (
 
 	"github.com/ctxchain/ctxchain/internal/authfile"
 	"github.com/ctxchain/ctxchain/internal/child"
+	"github.com/ctxchain/ctxchain/internal/hint"
 	"github.com/ctxchain/ctxchain/internal/scrub"
 	"github.com/ctxchain/ctxchain/internal/textfile"
 	"github.com/ctxchain/ctxchain/keychain"
@@ -81,8 +82,9 @@ func parseLogin(stdout []byte) (*authn.AuthConfig, error) {
 
 func (h helper) failure(err error, req keychain.Request) *keychain.Error {
 	e := program.Failure(h.Name(), err, "echo REGISTRY | "+scrub.Name(h.program())+" get")
+	e.HintKind, e.Source = hint.RunHelper, scrub.Name(h.program())
 	if errors.Is(err, child.ErrCannotStart) {
-		e.Hint = "install it on PATH, or take it out of the file that names it"
+		e.HintKind, e.Hint = "", "install it on PATH, or take it out of the file that names it"
 	}
 	// A store may exit with an error for any host that it does not serve, and tenants choose hosts.
 	e.TargetCaused = e.Reason == keychain.ProviderUnavailable && !h.spec.Named && !req.Workload.IsZero()

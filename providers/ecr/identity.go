@@ -14,6 +14,7 @@ import (
 	smithyhttp "github.com/aws/smithy-go/transport/http"
 
 	"github.com/ctxchain/ctxchain/internal/errs"
+	"github.com/ctxchain/ctxchain/internal/hint"
 	"github.com/ctxchain/ctxchain/internal/scrub"
 	"github.com/ctxchain/ctxchain/providers/internal/cloud"
 )
@@ -111,7 +112,9 @@ func (f *fetch) fromProfile(p *config.SharedConfig) (id identity, err error) {
 	case err != nil || p.RoleARN == "":
 		return id, err
 	case p.MFASerial != "" && f.terminal == nil:
-		return id, cloud.Invalid(name+" needs an MFA code, and this program does not ask for one", "use SSO or credential_process or, in a command-line tool, set ecr.Options.Terminal")
+		e := cloud.Invalid(name+" needs an MFA code, and this program does not ask for one", "use SSO or credential_process or, in a command-line tool, set ecr.Options.Terminal")
+		e.HintKind = hint.Terminal
+		return id, e
 	}
 	return f.assumed(id, assume), nil
 }

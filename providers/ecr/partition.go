@@ -10,6 +10,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/credentials/stscreds"
 
 	"github.com/ctxchain/ctxchain/internal/cloudhost"
+	"github.com/ctxchain/ctxchain/internal/hint"
 	"github.com/ctxchain/ctxchain/internal/scrub"
 	"github.com/ctxchain/ctxchain/keychain"
 )
@@ -21,9 +22,10 @@ func (f *fetch) mismatch(name, partition string) *keychain.Error {
 		return nil
 	}
 	return &keychain.Error{
-		Reason:  keychain.PartitionMismatch,
-		Message: fmt.Sprintf("%s is in partition %s, and the registry's region %s is in partition %s", name, partition, f.target.Region, f.target.Partition),
-		Hint:    "use a pull secret, or a copy in the identity's partition, to which resolve.Options.Hosts can rewrite this registry",
+		Reason:   keychain.PartitionMismatch,
+		Message:  fmt.Sprintf("%s is in partition %s, and the registry's region %s is in partition %s", name, partition, f.target.Region, f.target.Partition),
+		Hint:     "use a pull secret, or a copy in the identity's partition, to which resolve.Options.Hosts can rewrite this registry",
+		HintKind: hint.RewriteToPartition,
 	}
 }
 

@@ -15,6 +15,7 @@ import (
 	"golang.org/x/oauth2/google"
 
 	"github.com/ctxchain/ctxchain/internal/cloudhost"
+	"github.com/ctxchain/ctxchain/internal/hint"
 	"github.com/ctxchain/ctxchain/internal/scrub"
 	"github.com/ctxchain/ctxchain/internal/textfile"
 	"github.com/ctxchain/ctxchain/keychain"
@@ -62,7 +63,7 @@ type keyFile struct {
 }
 
 // describe returns the identity that the file gives, and what to do when it is refused.
-func (f *keyFile) describe() (identity, hint string, err error) {
+func (f *keyFile) describe() (identity, advice string, err error) {
 	account := strings.TrimSuffix(f.Impersonation[strings.LastIndexByte(f.Impersonation, '/')+1:], ":generateAccessToken")
 	switch google.CredentialsType(f.Type) {
 	case google.ServiceAccount:
@@ -98,16 +99,17 @@ func (p *provider) fromFile(ctx context.Context, path, host string) (keychain.Cr
 	if err := textfile.JSON(data, &file); err != nil {
 		return invalid(err.Error())
 	}
-	identity, hint, err := file.describe()
+	identity, advice, err := file.describe()
 	if err != nil {
 		return invalid(err.Error())
 	}
 	identity += " in " + path
 	if file.Universe != "" && file.Universe != "googleapis.com" && cloudhost.Google(host) {
 		return keychain.Credential{}, &keychain.Error{
-			Reason:  keychain.PartitionMismatch,
-			Message: fmt.Sprintf("%s is in universe %s, and the registry in googleapis.com", identity, scrub.Name(file.Universe)),
-			Hint:    "use a registry of that universe, and list it in gcp.Options.Hosts",
+			Reason:   keychain.PartitionMismatch,
+			Message:  fmt.Sprintf("%s is in universe %s, and the registry in googleapis.com", identity, scrub.Name(file.Universe)),
+			Hint:     "use a registry of that universe, and list it in gcp.Options.Hosts",
+			HintKind: hint.OtherUniverse,
 		}
 	}
 
@@ -136,7 +138,7 @@ func (p *provider) fromFile(ctx context.Context, path, host string) (keychain.Cr
 	case failed.TimedOut: // it may have been waiting for a program
 		return keychain.Credential{}, cloud.Foreign(failed.Err, "the credential source of "+identity, failed.Err)
 	case failed.Made():
-		return keychain.Credential{}, cloud.Advise(api.Failure(failed, tokenAPI, identity), hint)
+		return keychain.Credential{}, cloud.Advise(api.Failure(failed, tokenAPI, identity), advice)
 	case strings.Contains(failed.Err.Error(), "private key"): // the rest of the error describes the key's bytes
 		return invalid(`its "private_key" is not a PEM private key`)
 	}

@@ -94,11 +94,15 @@ func (w *workloads) parse(_ keychain.Request, a kube.Annotations) (*kube.Identit
 	if account != "" {
 		name = "service account " + account
 	}
+	identity := name
 	if provider != "" {
-		name += " through " + provider
+		identity += " through " + provider
+	}
+	if a.Has(providerKey) {
+		name = identity
 	}
 	return &kube.Identity{Name: name, Exchange: func(ctx context.Context, token kube.TokenFunc) (keychain.Credential, error) {
-		return w.exchange(ctx, token, provider, account, name+" as "+a.Subject())
+		return w.exchange(ctx, token, provider, account, identity+" as "+a.Subject())
 	}}, nil
 }
 

@@ -11,6 +11,7 @@ import (
 	"github.com/google/go-containerregistry/pkg/authn"
 
 	"github.com/ctxchain/ctxchain/internal/authfile"
+	"github.com/ctxchain/ctxchain/internal/hint"
 	"github.com/ctxchain/ctxchain/internal/regname"
 	"github.com/ctxchain/ctxchain/internal/textfile"
 	"github.com/ctxchain/ctxchain/keychain"
@@ -77,13 +78,15 @@ func (p *plugin) run(ctx context.Context, who caller, repo string) (*checkedResp
 		}
 	}
 	if err != nil {
-		return nil, program.Failure("plugin "+p.name, err, p.byHand())
+		return nil, p.failure("plugin "+p.name, err)
 	}
 	return got, nil
 }
 
-func (p *plugin) byHand() string {
-	return p.command.Path + ", with a CredentialProviderRequest on its input"
+func (p *plugin) failure(name string, err error) *keychain.Error {
+	e := program.Failure(name, err, p.command.Path+", with a CredentialProviderRequest on its input")
+	e.HintKind, e.Source = hint.RunPlugin, p.command.Path
+	return e
 }
 
 func (p *plugin) parse(stdout []byte, token cluster.Token) (*checkedResponse, error) {

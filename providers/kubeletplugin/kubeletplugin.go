@@ -129,7 +129,7 @@ func (p *plugin) Fetch(ctx context.Context, req keychain.Request) (keychain.Resu
 		return keychain.Reading[*checkedResponse]{Value: got, Until: got.until, Key: keys[got.keyType], Size: got.size}, nil
 	}, keys[registryKey], keys[imageKey], keys[globalKey])
 	if _, explained := errs.AsType[*keychain.Error](err); err != nil && !explained {
-		err = program.Failure(who.source, err, p.byHand())
+		err = p.failure(who.source, err)
 	}
 	if err != nil {
 		return keychain.Result{}, err

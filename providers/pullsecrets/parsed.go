@@ -1,23 +1,23 @@
 package pullsecrets
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
-	"weak"
 
 	"github.com/ctxchain/ctxchain/internal/authfile"
 	"github.com/ctxchain/ctxchain/internal/bounded"
-	"github.com/ctxchain/ctxchain/internal/pace"
+	"github.com/ctxchain/ctxchain/internal/fair"
 )
 
-// smallSecret is the size below which finding a shared copy would cost as much as a copy.
+// smallSecret is the size below which a secret is not kept, so that its login is in memory no longer than it is used.
 const smallSecret = 1 << 10
 
-// parsedSecrets lets the workloads that use one secret share one parsed copy, for
-// as long as any of their snapshots holds it. It is safe for concurrent use.
+// parsedSecrets lets the workloads that use one secret share one parsed copy, and keeps
+// a namespace with large secrets from using up the processor. It is safe for concurrent use.
 type parsedSecrets struct {
-	files bounded.Map[content, weak.Pointer[authfile.File]]
-	pacer pace.Pacer
+	files bounded.Map[content, *authfile.File]
+	pacer *fair.Limiter
 }
 
 // A content identifies a secret by its bytes, so a copy serves only those who have read the same.
@@ -34,26 +34,16 @@ func (p *parsedSecrets) get(ctx context.Context, namespace, secretType string, d
 		return parse(data)
 	}
 	key := content{sha256.Sum256(data), secretType}
-	if file = p.shared(key); file != nil {
+	if file, ok := p.files.Get(key); ok {
 		return file, nil
 	}
-	parseOnce := func() {
-		if file = p.shared(key); file != nil { // another workload has parsed it while this one waited
+	waited := p.pacer.Pace(ctx, namespace, len(data), func() {
+		if file, _ = p.files.Get(key); file != nil { // another workload has parsed it while this one waited
 			return
 		}
 		if file, err = parse(data); err == nil {
-			p.files.Put(key, weak.Make(file), bounded.Charge{Owner: namespace})
+			p.files.Put(key, file, bounded.Charge{Owner: namespace, Bytes: file.Size()})
 		}
-	}
-	if len(data) <= pace.Ordinary {
-		parseOnce()
-	} else if waited := p.pacer.Do(ctx, namespace, parseOnce); waited != nil {
-		return nil, waited
-	}
-	return file, err
-}
-
-func (p *parsedSecrets) shared(key content) *authfile.File {
-	file, _ := p.files.Get(key)
-	return file.Value()
+	})
+	return file, cmp.Or(waited, err)
 }

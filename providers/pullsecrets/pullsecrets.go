@@ -24,6 +24,7 @@ import (
 	"github.com/google/go-containerregistry/pkg/authn"
 
 	"github.com/ctxchain/ctxchain/internal/authfile"
+	"github.com/ctxchain/ctxchain/internal/fair"
 	"github.com/ctxchain/ctxchain/internal/kubename"
 	"github.com/ctxchain/ctxchain/internal/regname"
 	"github.com/ctxchain/ctxchain/internal/scrub"
@@ -78,6 +79,7 @@ func NewOperator(opts Options, namespace string, names ...string) keychain.Provi
 func newProvider(opts Options, operator *keychain.Workload) *provider {
 	p := &provider{opts: opts, operator: operator}
 	p.snapshots.AcrossWorkloads = operator != nil
+	p.parsed.pacer = fair.New(fair.Unlimited, 1)
 	return p
 }
 

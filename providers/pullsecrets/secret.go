@@ -154,7 +154,7 @@ func (o *outcome) failed(err error, resource, namespace string) bool {
 	case errors.Is(err, cluster.ErrNotFound):
 		o.note = o.source + " not found"
 	case errors.Is(err, cluster.ErrForbidden):
-		o.unread = &keychain.Error{Reason: keychain.InvalidConfig, Message: o.source + " is forbidden: " + kube.Forbidden("get", resource, namespace), Err: err}
+		o.unread = &keychain.Error{Reason: keychain.InvalidConfig, Source: o.source, Message: o.source + " is forbidden: " + kube.Forbidden("get", resource, namespace), Err: err}
 		o.note = o.unread.ShowToTenant().Message
 	case err != nil:
 		o.failure = kube.Failure("reading "+o.source, err)
@@ -166,6 +166,7 @@ func (o *outcome) failed(err error, resource, namespace string) bool {
 func broken(source string, err error) *keychain.Error {
 	e := &keychain.Error{
 		Reason:  keychain.InvalidConfig,
+		Source:  source,
 		Message: source + ": " + err.Error(),
 		Hint:    "make the secret again with kubectl create secret docker-registry",
 	}

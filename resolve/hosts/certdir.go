@@ -26,9 +26,6 @@ const (
 func loadCertDirs(spec *route.Spec, roots []string) error {
 	seen := map[string]bool{}
 	for _, root := range roots {
-		if root == "" {
-			continue
-		}
 		names, _, err := listDir(root)
 		if err != nil {
 			return err
@@ -85,39 +82,30 @@ func readCertDir(dir string, dialect certDialect) (*route.Settings, error) {
 		return nil, err
 	}
 	var settings route.Settings
-	var pairs []*keyPair
 	for _, name := range files {
 		path := filepath.Join(dir, name)
 		extension := filepath.Ext(name)
 		stem := strings.TrimSuffix(name, extension)
-		switch extension {
-		case ".crt":
-			err := trustFile(&settings, path)
-			if err != nil && (dialect == containerdCerts || !errors.Is(err, errNoCertificate)) {
-				return nil, err
-			}
-		case ".cert":
-			var keyFile string
-			if slices.Contains(files, stem+".key") {
-				keyFile = filepath.Join(dir, stem+".key")
-			}
-			pair, err := loadKeyPair(path, keyFile)
-			if keyFile == "" && errors.Is(err, errNotPair) {
-				return nil, fmt.Errorf("%s: not a certificate with its key, and there is no %s.key beside it; a certificate authority's file must end in .crt", path, stem)
-			}
-			if err != nil {
-				return nil, err
-			}
-			pairs = append(pairs, pair)
-		case ".key":
-			if dialect == dockerCerts && !slices.Contains(files, stem+".cert") {
-				return nil, fmt.Errorf("%s: there is no %s.cert beside it", path, stem)
-			}
+		hasKey := slices.Contains(files, stem+".key")
+		switch {
+		case extension == ".crt":
+			err = trustFile(&settings, path)
+		case extension == ".cert" && hasKey:
+			err = present(&settings, path, filepath.Join(dir, stem+".key"))
+		case extension == ".cert":
+			err = present(&settings, path, "")
+		case extension == ".key" && dialect == dockerCerts && !slices.Contains(files, stem+".cert"):
+			err = fmt.Errorf("%s: there is no %s.cert beside it", path, stem)
+		}
+		if errors.Is(err, errNotPair) && !hasKey {
+			err = fmt.Errorf("%s: not a certificate with its key, and there is no %s.key beside it; a certificate authority's file must end in .crt", path, stem)
+		}
+		if err != nil && (dialect == containerdCerts || !errors.Is(err, errNoCertificate)) {
+			return nil, err
 		}
 	}
-	if settings.ExtraCAs == nil && pairs == nil {
+	if settings.ExtraCAs == nil && settings.ClientCertificates == nil {
 		return nil, nil
 	}
-	settings.ClientCertificate = clientCertificate(pairs...)
 	return &settings, nil
 }

@@ -1,6 +1,7 @@
 package hosts
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"strings"
@@ -93,16 +94,13 @@ func (c *Config) With(registries ...Registry) (*Config, error) {
 func (r Registry) addTo(spec *route.Spec) error {
 	prefix, err := parsePrefix(r.Name)
 	if err != nil {
-		return inField("Name", err)
+		return in("Name", err)
 	}
 	if prefix.Wildcard() && r.CertFile != "" {
-		return inField("CertFile", errors.New("a client certificate needs a Name without a wildcard"))
+		return in("CertFile", errors.New("a client certificate needs a Name without a wildcard"))
 	}
+	targets, targetErr := r.targets()
 	if len(r.Mirrors) > 0 || r.Location != "" {
-		targets, err := r.targets()
-		if err != nil {
-			return err
-		}
 		spec.Code.Rules.Set(prefix, &route.Rule{Source: codeSource, Targets: targets})
 	}
 	if r.Blocked {
@@ -110,9 +108,9 @@ func (r Registry) addTo(spec *route.Spec) error {
 	}
 	settings, err := r.settings()
 	if settings != nil {
-		spec.Overrides.Set(prefix, settings.Over(spec.Overrides.Get(prefix)))
+		spec.Overrides.Set(prefix, settings.Over(spec.Overrides[prefix]))
 	}
-	return err
+	return cmp.Or(targetErr, err)
 }
 
 func (r Registry) targets() ([]route.Target, error) {
@@ -120,10 +118,10 @@ func (r Registry) targets() ([]route.Target, error) {
 	for i, mirror := range r.Mirrors {
 		target, err := codeTarget(mirror.URL, route.Pulls)
 		if err != nil {
-			return nil, inField(fmt.Sprintf("Mirrors[%d].URL", i), err)
+			return nil, in(fmt.Sprintf("Mirrors[%d].URL", i), err)
 		}
 		if mirror.DigestOnly {
-			target.Serves &^= route.Tags
+			target.Serves &^= route.ResolveTag
 		}
 		target.NameRegistry = true
 		target.Settings.UseRegistryCredentials = mirror.UseRegistryCredentials
@@ -133,13 +131,10 @@ func (r Registry) targets() ([]route.Target, error) {
 		return append(targets, route.Target{Serves: route.Everything}), nil
 	}
 	target, err := codeTarget(r.Location, route.Everything)
-	if err != nil {
-		return nil, inField("Location", err)
-	}
-	return append(targets, target), nil
+	return append(targets, target), in("Location", err)
 }
 
-func codeTarget(url string, serves route.Purposes) (route.Target, error) {
+func codeTarget(url string, serves route.Purpose) (route.Target, error) {
 	addr, err := parseAddress(url)
 	path := strings.TrimPrefix(addr.path, "/")
 	switch {
@@ -167,32 +162,12 @@ func (r Registry) settings() (*route.Settings, error) {
 		AllowPrivateRealm:    r.AllowPrivateRealm,
 		AllowPrivateRedirect: r.AllowPrivateRedirect,
 	}
+	var caErr, keyErr error
 	if len(r.CA) > 0 {
-		cas, err := parseCAs(textfile.Decode(r.CA))
-		if err != nil {
-			return nil, inField("CA", err)
-		}
-		settings.Trust(cas)
-	}
-	if r.CAFile != "" {
-		if err := trustFile(settings, r.CAFile); err != nil {
-			return nil, inField("CAFile", err)
-		}
+		caErr = trust(settings, textfile.Decode(r.CA))
 	}
 	if r.CertFile == "" && r.KeyFile != "" {
-		return nil, inField("KeyFile", errors.New("set without CertFile"))
+		keyErr = errors.New("set without CertFile")
 	}
-	if r.CertFile != "" {
-		pair, err := loadKeyPair(r.CertFile, r.KeyFile)
-		if err != nil {
-			return nil, inField("CertFile", err)
-		}
-		settings.ClientCertificate = clientCertificate(pair)
-	}
-	return settings, nil
-}
-
-// inField puts the name of a Registry's field before err.
-func inField(field string, err error) error {
-	return fmt.Errorf("%s: %w", field, err)
+	return settings, cmp.Or(in("CA", caErr), in("CAFile", trustFile(settings, r.CAFile)), in("KeyFile", keyErr), in("CertFile", present(settings, r.CertFile, r.KeyFile)))
 }

@@ -1,6 +1,7 @@
 package hosts
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -12,6 +13,7 @@ import (
 	"time"
 
 	"github.com/pelletier/go-toml/v2/unstable"
+	"golang.org/x/net/http/httpguts"
 
 	"github.com/ctxchain/ctxchain/internal/textfile"
 	"github.com/ctxchain/ctxchain/resolve/internal/route"
@@ -46,9 +48,6 @@ type hostTable struct {
 func loadContainerd(spec *route.Spec, roots []string) error {
 	var layer route.Layer
 	for _, root := range roots {
-		if root == "" {
-			continue
-		}
 		dirs, files, err := listDir(root)
 		switch {
 		case err != nil:
@@ -60,7 +59,7 @@ func loadContainerd(spec *route.Spec, roots []string) error {
 		}
 		for _, dir := range hostDirs(dirs) {
 			prefix := route.Prefix{Host: dir.host}
-			if layer.Rules.Get(prefix) != nil {
+			if layer.Rules[prefix] != nil {
 				continue
 			}
 			rule, err := readHostDir(filepath.Join(root, dir.name))
@@ -95,16 +94,16 @@ func readDefaultDir(dir string) (*route.Rule, error) {
 // readHostDir reads a registry's hosts.toml, or its certificates if that file is missing or empty.
 func readHostDir(dir string) (*route.Rule, error) {
 	path := filepath.Join(dir, hostsFileName)
-	data, err := readFile(path)
+	data, err := textfile.Read(path)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return nil, err
+		return nil, in(path, err)
 	}
 	if len(data) == 0 {
 		settings, err := readCertDir(dir, containerdCerts)
 		return &route.Rule{Source: dir, Targets: []route.Target{{Serves: route.Everything, Settings: settings}}}, err
 	}
 	targets, err := parseHostsFile(data, dir)
-	return &route.Rule{Source: path, Targets: targets}, inFile(path, err)
+	return &route.Rule{Source: path, Targets: targets}, in(path, err)
 }
 
 func parseHostsFile(data []byte, dir string) ([]route.Target, error) {
@@ -124,12 +123,9 @@ func parseHostsFile(data []byte, dir string) ([]route.Target, error) {
 		}
 		targets = append(targets, target)
 	}
-	var server address
-	if file.Server != "" {
-		var err error
-		if server, err = parseAddress(file.Server); err != nil {
-			return nil, fmt.Errorf("server: %w", err)
-		}
+	server, err := parseAddress(file.Server)
+	if err != nil && file.Server != "" {
+		return nil, in("server", err)
 	}
 	last, err := file.target(server, dir)
 	return append(targets, last), err
@@ -147,13 +143,13 @@ func hostOrder(data []byte) []string {
 		if expression.Kind != unstable.Table {
 			continue
 		}
-		key := expression.Key()
-		if !key.Next() || string(key.Node().Data) != "host" || !key.Next() {
-			continue
+		var path []string
+		for key := expression.Key(); key.Next(); {
+			path = append(path, string(key.Node().Data))
 		}
-		if url := string(key.Node().Data); !seen[url] {
-			seen[url] = true
-			urls = append(urls, url)
+		if len(path) > 1 && path[0] == "host" && !seen[path[1]] {
+			seen[path[1]] = true
+			urls = append(urls, path[1])
 		}
 	}
 	return urls
@@ -163,123 +159,92 @@ func hostOrder(data []byte) []string {
 // image's own registry. Each error begins with the key that is wrong.
 func (t hostTable) target(addr address, dir string) (route.Target, error) {
 	serves, err := parseCapabilities(t.Capabilities)
-	if err != nil {
-		return route.Target{}, err
-	}
-	settings, err := t.settings(dir)
-	if err != nil {
-		return route.Target{}, err
-	}
+	settings := &route.Settings{SkipVerify: t.SkipVerify != nil && *t.SkipVerify}
+	err = cmp.Or(err, in("ca", t.addCAs(settings, dir)), in("client", t.addClients(settings, dir)), in("header", t.addHeader(settings)), t.addTimeout(settings))
 	if addr.host == "" { // Without a server, containerd ignores the capabilities at the top.
-		return route.Target{Serves: route.Everything, Settings: settings}, nil
+		return route.Target{Serves: route.Everything, Settings: settings}, err
 	}
-	settings.Scheme = addr.containerdScheme(t.CA != nil || settings.ClientCertificate != nil || t.SkipVerify != nil)
+	settings.Scheme = addr.containerdScheme(t.CA != nil || settings.ClientCertificates != nil || t.SkipVerify != nil)
 	root := addr.root()
 	if t.OverridePath {
 		root = addr.path
 	}
-	return route.Target{Host: addr.host, Root: root, NameRegistry: true, Serves: serves, Settings: settings}, nil
+	return route.Target{Host: addr.host, Root: root, NameRegistry: true, Serves: serves, Settings: settings}, err
 }
 
-func parseCapabilities(words []string) (route.Purposes, error) {
+func parseCapabilities(words []string) (route.Purpose, error) {
 	if len(words) == 0 {
 		return route.Everything, nil
 	}
-	var serves route.Purposes
+	known := map[string]route.Purpose{"pull": route.PullDigest | route.PullBlob, "resolve": route.ResolveTag, "push": route.Direct, "referrers": 0}
+	var serves route.Purpose
 	for i, word := range words {
-		switch strings.ToLower(word) {
-		case "pull":
-			serves |= route.Digests | route.Blobs
-		case "resolve":
-			serves |= route.Tags
-		case "push":
-			serves |= route.Pushes
-		case "referrers":
-		default:
+		purpose, ok := known[strings.ToLower(word)]
+		if !ok {
 			return 0, fmt.Errorf("capabilities[%d]: not pull, resolve, push or referrers", i)
 		}
+		serves |= purpose
 	}
-	if serves&route.Digests == 0 { // A tag needs pull as well as resolve.
-		serves &^= route.Tags
+	if serves&route.PullDigest == 0 { // A tag needs pull as well as resolve.
+		serves &^= route.ResolveTag
 	}
 	return serves, nil
 }
 
-func (t hostTable) settings(dir string) (*route.Settings, error) {
-	settings := &route.Settings{SkipVerify: t.SkipVerify != nil && *t.SkipVerify}
-	caFiles, ok := stringList(t.CA)
-	if !ok || slices.Contains(caFiles, "") {
-		return nil, errors.New("ca: not a path or a list of paths")
+func (t hostTable) addCAs(settings *route.Settings, dir string) (err error) {
+	files, ok := stringList(t.CA)
+	if !ok || slices.Contains(files, "") {
+		return errors.New("not a path or a list of paths")
 	}
-	for _, file := range caFiles {
-		if err := trustFile(settings, relativeTo(dir, file)); err != nil {
-			return nil, fmt.Errorf("ca: %w", err)
-		}
+	for _, file := range files {
+		err = cmp.Or(err, trustFile(settings, relativeTo(dir, file)))
 	}
-	pairs, err := loadClients(t.Client, dir)
-	if err != nil {
-		return nil, fmt.Errorf("client: %w", err)
-	}
-	settings.ClientCertificate = clientCertificate(pairs...)
-	if settings.Header, err = parseHeader(t.Header); err != nil {
-		return nil, fmt.Errorf("header: %w", err)
-	}
-	if t.DialTimeout != "" {
-		if settings.DialTimeout, err = time.ParseDuration(t.DialTimeout); err != nil || settings.DialTimeout < 0 {
-			return nil, errors.New(`dial_timeout: not a duration such as "5s"`)
-		}
-	}
-	return settings, nil
+	return err
 }
 
-// loadClients reads the value of client: a file that holds both certificate and
+func (t hostTable) addTimeout(settings *route.Settings) (err error) {
+	settings.DialTimeout, err = time.ParseDuration(cmp.Or(t.DialTimeout, "0"))
+	if err != nil || settings.DialTimeout < 0 {
+		return errors.New(`dial_timeout: not a duration such as "5s"`)
+	}
+	return nil
+}
+
+// addClients reads the value of client: a file that holds both certificate and
 // key, or a list of such files and of [certificate, key] pairs.
-func loadClients(value any, dir string) ([]*keyPair, error) {
-	var pairs []*keyPair
-	for _, item := range list(value) {
+func (t hostTable) addClients(settings *route.Settings, dir string) (err error) {
+	for _, item := range list(t.Client) {
 		files, ok := stringList(item)
-		if _, single := item.(string); single {
-			files = append(files, "")
+		_, single := item.(string)
+		if !ok || (!single && len(files) != 2) || files[0] == "" {
+			return errors.New("not a path, a list of paths or a list of [certificate, key] pairs")
 		}
-		if !ok || len(files) != 2 || files[0] == "" {
-			return nil, errors.New("not a path, a list of paths or a list of [certificate, key] pairs")
+		err = cmp.Or(err, present(settings, relativeTo(dir, files[0]), relativeTo(dir, files[len(files)-1])))
+		if single && errors.Is(err, errNotPair) {
+			return fmt.Errorf(`%w; for a key in a file of its own, write [["certificate", "key"]]`, err)
 		}
-		pair, err := loadKeyPair(relativeTo(dir, files[0]), relativeTo(dir, files[1]))
-		if _, single := item.(string); single && errors.Is(err, errNotPair) {
-			return nil, fmt.Errorf(`%w; for a key in a file of its own, write [["certificate", "key"]]`, err)
-		}
-		if err != nil {
-			return nil, err
-		}
-		pairs = append(pairs, pair)
 	}
-	return pairs, nil
+	return err
 }
 
-// parseHeader does not name a bad header, since a secret may have slipped into its name.
-func parseHeader(table map[string]any) (http.Header, error) {
-	if len(table) == 0 {
-		return nil, nil
-	}
-	const nameCharacters = "!#$%&'*+-.^_`|~0123456789abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
-	isControl := func(r rune) bool { return (r < ' ' && r != '\t') || r == 0x7f }
-	header := http.Header{}
-	for _, name := range slices.Sorted(maps.Keys(table)) {
-		if name == "" || strings.Trim(name, nameCharacters) != "" {
-			return nil, errors.New("a key is not a valid header name")
-		}
-		values, ok := stringList(table[name])
-		if !ok {
-			return nil, fmt.Errorf("%s: not a string or a list of strings", quoteKey(name))
+// addHeader does not name a bad header, since a secret may have slipped into its name.
+func (t hostTable) addHeader(settings *route.Settings) error {
+	settings.Header = http.Header{}
+	for _, name := range slices.Sorted(maps.Keys(t.Header)) {
+		values, ok := stringList(t.Header[name])
+		switch {
+		case !httpguts.ValidHeaderFieldName(name):
+			return errors.New("a key is not a valid header name")
+		case !ok:
+			return fmt.Errorf("%s: not a string or a list of strings", quoteKey(name))
+		case !httpguts.ValidHeaderFieldValue(strings.Join(values, "")):
+			return fmt.Errorf("%s: has a line break or another control character", quoteKey(name))
 		}
 		for _, value := range values {
-			if strings.ContainsFunc(value, isControl) {
-				return nil, fmt.Errorf("%s: has a line break or another control character", quoteKey(name))
-			}
-			header.Add(name, value)
+			settings.Header.Add(name, value)
 		}
 	}
-	return header, nil
+	return nil
 }
 
 // list returns the items of a decoded TOML array, or else the value alone if there is one.

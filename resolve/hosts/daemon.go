@@ -2,6 +2,7 @@ package hosts
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
 	"net/netip"
 	"strings"
@@ -17,18 +18,7 @@ type daemonFile struct {
 	Insecure []string `json:"insecure-registries"`
 }
 
-// loadDockerDaemon reads Docker's daemon.json.
-func loadDockerDaemon(spec *route.Spec, path string) error {
-	if path == "" {
-		return nil
-	}
-	data, err := readFile(path)
-	if err != nil {
-		return err
-	}
-	return inFile(path, parseDockerDaemon(spec, data, path))
-}
-
+// parseDockerDaemon reads Docker's daemon.json.
 func parseDockerDaemon(spec *route.Spec, data []byte, path string) error {
 	if len(bytes.TrimSpace(data)) == 0 {
 		return nil
@@ -37,16 +27,12 @@ func parseDockerDaemon(spec *route.Spec, data []byte, path string) error {
 	if err := textfile.JSON(data, &file); err != nil {
 		return err
 	}
-	if err := addHubMirrors(spec, file.Mirrors, path); err != nil {
-		return err
-	}
-	return addInsecureRegistries(spec, file.Insecure)
+	return cmp.Or(addHubMirrors(spec, file.Mirrors, path), addInsecureRegistries(spec, file.Insecure))
 }
 
 // addHubMirrors adds registry-mirrors, which Docker uses for Docker Hub only.
 func addHubMirrors(spec *route.Spec, urls []string, path string) error {
 	var targets []route.Target
-	seen := map[address]bool{}
 	for i, url := range urls {
 		addr, err := parseAddress(url)
 		switch {
@@ -54,23 +40,17 @@ func addHubMirrors(spec *route.Spec, urls []string, path string) error {
 			return fmt.Errorf("registry-mirrors[%d]: %w", i, errNotURL)
 		case addr.extras:
 			return fmt.Errorf("registry-mirrors[%d]: %w", i, errURLExtra)
-		case seen[addr]:
-			continue
 		}
-		seen[addr] = true
-		targets = append(targets, route.Target{Host: addr.host, Root: addr.root(), Serves: route.Pulls, Settings: &route.Settings{Scheme: addr.scheme}})
+		targets = append(targets, route.Target{Host: addr.host, Root: addr.root(), Serves: route.Pulls, Settings: byScheme[addr.scheme]})
 	}
-	if targets == nil {
-		return nil
+	if targets != nil {
+		rule := &route.Rule{Source: path, Targets: append(targets, route.Target{Serves: route.Everything})}
+		spec.Files = append(spec.Files, route.Layer{Rules: route.Index[*route.Rule]{{Host: regname.Hub}: rule}})
 	}
-	var layer route.Layer
-	layer.Rules.Set(route.Prefix{Host: regname.Hub}, &route.Rule{Source: path, Targets: append(targets, route.Target{Serves: route.Everything})})
-	spec.Files = append(spec.Files, layer)
 	return nil
 }
 
 func addInsecureRegistries(spec *route.Spec, entries []string) error {
-	insecure := &route.Settings{Scheme: route.HTTPSThenHTTP, SkipVerify: true}
 	for i, entry := range entries {
 		entry = regname.Lower(entry)
 		entry = strings.TrimPrefix(strings.TrimPrefix(entry, "http://"), "https://")

@@ -11,36 +11,40 @@ import (
 	"github.com/ctxchain/ctxchain/internal/textfile"
 )
 
-// inFile puts path before err, if there is an error.
-func inFile(path string, err error) error {
+// in puts the name of a file or a key before err, if there is an error.
+func in(place string, err error) error {
 	if err == nil {
 		return nil
 	}
-	return fmt.Errorf("%s: %w", path, err)
+	return fmt.Errorf("%s: %w", place, err)
 }
 
-// readFile returns the text of a file. Its errors name the file.
-func readFile(path string) ([]byte, error) {
-	data, err := textfile.Read(path)
-	return data, inFile(path, err)
+// parseFile calls parse with the text of a file. An empty path names none. Its errors name the file.
+func parseFile(path string, parse func(text []byte) error) error {
+	if path == "" {
+		return nil
+	}
+	text, err := textfile.Read(path)
+	if err == nil {
+		err = parse(text)
+	}
+	return in(path, err)
 }
 
-// listDir returns the sorted names of the directories and of the files in dir.
+// listDir returns the sorted names of the directories and of the files in dir. An empty dir names none.
 //
 // In a mounted ConfigMap or Secret each entry is a symbolic link into "..data",
 // which is a link to a directory named for the time. So listDir follows links,
 // and leaves out names that begin with two dots.
 func listDir(dir string) (dirs, files []string, err error) {
 	entries, err := os.ReadDir(dir)
-	if err != nil {
+	if err != nil && dir != "" {
 		return nil, nil, err
 	}
 	for _, entry := range entries {
 		name := entry.Name()
-		if strings.HasPrefix(name, "..") {
-			continue
-		}
 		switch info, err := os.Stat(filepath.Join(dir, name)); {
+		case strings.HasPrefix(name, ".."):
 		case errors.Is(err, fs.ErrNotExist): // The kubelet removes a link only after its target.
 		case err != nil:
 			return nil, nil, err

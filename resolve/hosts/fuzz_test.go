@@ -15,7 +15,7 @@ func checkSpec(t *testing.T, spec route.Spec) {
 	table := route.New(spec)
 	_ = table.CheckShortName("app")
 	for _, registry := range []string{regname.Hub, "r.test", "a.r.test:5000", "10.0.0.1"} {
-		for purpose := route.ResolveTag; purpose <= route.Direct; purpose++ {
+		for purpose := route.ResolveTag; purpose <= route.Direct; purpose <<= 1 {
 			endpoints, _ := table.Endpoints(registry, "team/app", purpose)
 			for _, e := range endpoints {
 				u, err := url.Parse((&url.URL{Scheme: "https", Host: e.Host, Path: e.Root + "/" + e.Repository}).String())
@@ -48,8 +48,8 @@ func FuzzRegistriesConf(f *testing.F) {
 	f.Add([]byte("registry = [{prefix = '*.r.test', blocked = true, mirror = [{location = 'm.test'}]}]"))
 	f.Add([]byte("[registries.block]\nregistries = ['r.test']"))
 	f.Fuzz(func(t *testing.T, data []byte) {
-		var spec route.Spec
-		if reader := newConfReader(); reader.parse(data, "registries.conf") == nil {
+		spec := route.Spec{ShortNames: route.ShortNames{Aliases: map[string]route.Alias{}}}
+		if reader := (confRules{}); reader.parse(&spec, data, "registries.conf") == nil {
 			reader.addTo(&spec)
 			checkSpec(t, spec)
 		}

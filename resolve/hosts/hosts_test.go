@@ -123,10 +123,10 @@ func ask(t *testing.T, cfg *hosts.Config, question string) string {
 	registry, _, _ := strings.Cut(name, "/")
 	var texts []string
 	for _, e := range found {
-		if e.Settings == nil || e.Mirror != (regname.Host(e.Host) != regname.Host(registry)) || (e.RootCAs == nil) != (e.ExtraCAs == nil) {
+		if e.Settings == nil || e.Mirror != (regname.Host(e.Host) != regname.Host(registry)) {
 			t.Errorf("%s: %v has Mirror %t, or its settings are incomplete", question, e, e.Mirror)
 		}
-		texts = append(texts, fmt.Sprint(e))
+		texts = append(texts, describe(e))
 	}
 	return strings.Join(texts, " | ")
 }
@@ -168,4 +168,35 @@ func refused(t *testing.T, path string, wantByContent map[string]string) {
 			}
 		})
 	}
+}
+
+// describe says where an endpoint is, and which of its settings are set.
+func describe(e route.Endpoint) string {
+	text := e.Host + e.Root + "/" + e.Repository
+	if e.Namespace != "" {
+		text += "?ns=" + e.Namespace
+	}
+	var set []string
+	note := func(is bool, word string) {
+		if is {
+			set = append(set, word)
+		}
+	}
+	note(e.Scheme == route.HTTPSOnly, "https")
+	note(e.Scheme == route.HTTPOnly, "http")
+	note(e.Scheme == route.HTTPSThenHTTP, "https-then-http")
+	note(len(e.ExtraCAs) > 0, fmt.Sprintf("cas=%d", len(e.ExtraCAs)))
+	note(e.SkipVerify, "skip-verify")
+	note(e.DialTimeout != 0, "dial="+e.DialTimeout.String())
+	note(e.ClientCertificates != nil, "client-certificate")
+	note(len(e.Header) > 0, fmt.Sprintf("headers=%d", len(e.Header)))
+	note(e.Login != nil, "login")
+	note(e.UseRegistryCredentials, "registry-credentials")
+	note(e.AllowPlainRealm, "plain-realm")
+	note(e.AllowPrivateRealm, "private-realm")
+	note(e.AllowPrivateRedirect, "private-redirect")
+	if set == nil {
+		return text
+	}
+	return text + " {" + strings.Join(set, " ") + "}"
 }

@@ -1,6 +1,8 @@
 package hosts
 
 import (
+	"cmp"
+
 	"github.com/ctxchain/ctxchain/resolve/internal/route"
 )
 
@@ -60,19 +62,14 @@ type Options struct {
 // addresses, because no name is looked up.
 func Load(opts Options) (*Config, error) {
 	var spec route.Spec
-	if err := loadContainerd(&spec, opts.Containerd); err != nil {
-		return nil, err
-	}
-	if err := loadRegistriesYAML(&spec, opts.RegistriesYAML); err != nil {
-		return nil, err
-	}
-	if err := loadRegistriesConf(&spec, opts.RegistriesConf); err != nil {
-		return nil, err
-	}
-	if err := loadDockerDaemon(&spec, opts.DockerDaemon); err != nil {
-		return nil, err
-	}
-	if err := loadCertDirs(&spec, opts.CertDirs); err != nil {
+	err := cmp.Or(
+		loadContainerd(&spec, opts.Containerd),
+		parseFile(opts.RegistriesYAML, func(text []byte) error { return parseRegistriesYAML(&spec, text, opts.RegistriesYAML) }),
+		loadRegistriesConf(&spec, opts.RegistriesConf),
+		parseFile(opts.DockerDaemon, func(text []byte) error { return parseDockerDaemon(&spec, text, opts.DockerDaemon) }),
+		loadCertDirs(&spec, opts.CertDirs),
+	)
+	if err != nil {
 		return nil, err
 	}
 	return (*Config)(route.New(spec)), nil

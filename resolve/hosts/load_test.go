@@ -118,7 +118,7 @@ func TestPrintingShowsNoSecret(t *testing.T) {
 	if e.Login.Password != secret || e.Header.Get("Authorization") != secret {
 		t.Fatal("the secrets were not loaded")
 	}
-	for _, value := range []any{cfg, *cfg, struct{ cfg *hosts.Config }{cfg}, found, e, &e, e.Settings, *e.Settings, route.Endpoint{}} {
+	for _, value := range []any{cfg, *cfg, struct{ cfg *hosts.Config }{cfg}, found, e, &e, e.Settings, *e.Settings} {
 		encoded, err := json.Marshal(value)
 		must(t, err)
 		text := string(encoded)

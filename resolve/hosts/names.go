@@ -22,6 +22,12 @@ var (
 	errURLExtra = errors.New("the URL may have no user, query or fragment")
 )
 
+// Endpoints share these settings, so that a host that is named twice is asked once, and gets one pool of connections.
+var (
+	byScheme = map[route.Scheme]*route.Settings{route.HTTPSOnly: {Scheme: route.HTTPSOnly}, route.HTTPOnly: {Scheme: route.HTTPOnly}}
+	insecure = &route.Settings{Scheme: route.HTTPSThenHTTP, SkipVerify: true}
+)
+
 // validHost reports whether s is a host name or an IP address, with or without a port.
 func validHost(s string) bool {
 	name := s
@@ -128,8 +134,5 @@ func (a address) containerdScheme(hasTLSSettings bool) route.Scheme {
 // quoteKey quotes a key that is a host or a URL, without any login or query in it.
 func quoteKey(key string) string {
 	key = scrub.Name(key)
-	if i := strings.IndexAny(key, "?#"); i >= 0 {
-		key = key[:i]
-	}
-	return strconv.Quote(key)
+	return strconv.Quote(key[:strings.IndexAny(key+"?", "?#")])
 }

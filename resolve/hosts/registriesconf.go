@@ -50,27 +50,13 @@ type confEndpoint struct {
 	NamespaceProxy string `toml:"namespace-proxy"`
 }
 
-// A confReader adds up a registries.conf and its drop-ins. One goroutine uses it.
-type confReader struct {
-	rules      map[route.Prefix]confRule
-	shortNames route.ShortNames
-	// Endpoints share these two, so that a host that mirrors many prefixes gets one pool of connections.
-	secure, insecure *route.Settings
-}
+// confRules add up a registries.conf and its drop-ins.
+type confRules map[route.Prefix]confRule
 
 // A confRule is a rule, and its prefix as the file spells it.
 type confRule struct {
 	*route.Rule
 	written string
-}
-
-func newConfReader() *confReader {
-	return &confReader{
-		rules:      map[route.Prefix]confRule{},
-		shortNames: route.ShortNames{Aliases: map[string]route.Alias{}},
-		secure:     &route.Settings{Scheme: route.HTTPSOnly},
-		insecure:   &route.Settings{Scheme: route.HTTPSThenHTTP, SkipVerify: true},
-	}
 }
 
 // loadRegistriesConf reads a registries.conf, and then its drop-ins in the order of their names.
@@ -83,40 +69,27 @@ func loadRegistriesConf(spec *route.Spec, path string) error {
 	if listErr != nil && !errors.Is(listErr, fs.ErrNotExist) {
 		return listErr
 	}
-	reader := newConfReader()
-	err := reader.read(path)
-	if onlyDropIns := listErr == nil && errors.Is(err, fs.ErrNotExist); err != nil && !onlyDropIns {
-		return err
+	rules := confRules{}
+	spec.ShortNames.Aliases = map[string]route.Alias{}
+	read := func(path string) error {
+		return parseFile(path, func(text []byte) error { return rules.parse(spec, text, path) })
+	}
+	err := read(path)
+	if listErr == nil && errors.Is(err, fs.ErrNotExist) { // there are only drop-ins
+		err = nil
 	}
 	for _, name := range dropIns {
-		if filepath.Ext(name) != ".conf" {
-			continue
-		}
-		if err := reader.read(filepath.Join(dropInDir, name)); err != nil {
-			return err
+		if filepath.Ext(name) == ".conf" && err == nil {
+			err = read(filepath.Join(dropInDir, name))
 		}
 	}
-	reader.addTo(spec)
-	return nil
+	rules.addTo(spec)
+	return err
 }
 
-func (r *confReader) read(path string) error {
-	data, err := readFile(path)
-	if err != nil {
-		return err
-	}
-	return inFile(path, r.parse(data, path))
-}
-
-func (r *confReader) parse(data []byte, path string) error {
+func (r confRules) parse(spec *route.Spec, data []byte, path string) error {
 	var file confFile
-	if err := textfile.TOML(data, &file); err != nil {
-		return err
-	}
-	if err := file.upgrade(); err != nil {
-		return err
-	}
-	if err := file.checkConflicts(); err != nil {
+	if err := cmp.Or(textfile.TOML(data, &file), file.upgrade(), file.checkConflicts()); err != nil {
 		return err
 	}
 	for i, table := range file.Registries {
@@ -124,7 +97,7 @@ func (r *confReader) parse(data []byte, path string) error {
 			return fmt.Errorf("[[registry]] number %d: %w", i+1, err)
 		}
 	}
-	return r.addShortNames(&file, path)
+	return addShortNames(&spec.ShortNames, &file, path)
 }
 
 // upgrade turns the lists of version 1 into the tables of version 2.
@@ -163,7 +136,7 @@ func (f *confFile) checkConflicts() error {
 	return nil
 }
 
-func (r *confReader) addRegistry(table confRegistry, path string) error {
+func (r confRules) addRegistry(table confRegistry, path string) error {
 	written, key := strings.TrimRight(table.Prefix, "/"), "prefix"
 	location := strings.TrimRight(table.Location, "/")
 	if written == "" {
@@ -183,7 +156,7 @@ func (r *confReader) addRegistry(table confRegistry, path string) error {
 	}
 	rule := &route.Rule{Source: path, Blocked: table.Blocked, AnyPort: usualSpelling(written)}
 	for i, mirror := range table.Mirrors {
-		target, err := r.mirrorTarget(mirror, table.MirrorByDigestOnly)
+		target, err := mirrorTarget(mirror, table.MirrorByDigestOnly)
 		if err != nil {
 			return fmt.Errorf("mirror number %d: %w", i+1, err)
 		}
@@ -191,11 +164,11 @@ func (r *confReader) addRegistry(table confRegistry, path string) error {
 	}
 	last := route.Target{Namespace: table.NamespaceProxy, Serves: route.Everything}
 	if location != "" && location != written {
-		if last, err = r.target(table.confEndpoint, route.Everything); err != nil {
+		if last, err = confTarget(table.confEndpoint, route.Everything); err != nil {
 			return err
 		}
 	} else if table.Insecure {
-		last.Settings = r.insecure
+		last.Settings = insecure
 	}
 	rule.Targets = append(rule.Targets, last)
 	r.keep(prefix, confRule{rule, written})
@@ -204,38 +177,35 @@ func (r *confReader) addRegistry(table confRegistry, path string) error {
 
 // keep stores a rule unless its prefix has a better one. Within a file the first
 // table of a prefix wins, and a later file's table replaces an earlier file's.
-func (r *confReader) keep(prefix route.Prefix, rule confRule) {
-	old, exists := r.rules[prefix]
+func (r confRules) keep(prefix route.Prefix, rule confRule) {
+	old, exists := r[prefix]
 	better := old.Rule != nil && old.Source != rule.Source
 	if usual := usualSpelling(rule.written); usual != usualSpelling(old.written) {
 		better = usual
 	}
 	if !exists || better {
-		r.rules[prefix] = rule
+		r[prefix] = rule
 	}
 }
 
-func (r *confReader) mirrorTarget(mirror confEndpoint, digestOnly bool) (route.Target, error) {
+func mirrorTarget(mirror confEndpoint, digestOnly bool) (route.Target, error) {
 	// Every mirror serves blobs, because Podman gets them from wherever it got the manifest.
 	switch from := mirror.PullFromMirror; {
 	case digestOnly && from != "":
 		return route.Target{}, errors.New("pull-from-mirror: cannot be set together with mirror-by-digest-only")
 	case digestOnly, from == "digest-only":
-		return r.target(mirror, route.Digests|route.Blobs)
+		return confTarget(mirror, route.PullDigest|route.PullBlob)
 	case from == "tag-only":
-		return r.target(mirror, route.Tags|route.Blobs)
+		return confTarget(mirror, route.ResolveTag|route.PullBlob)
 	case from == "", from == "all":
-		return r.target(mirror, route.Pulls)
+		return confTarget(mirror, route.Pulls)
 	default:
 		return route.Target{}, errors.New("pull-from-mirror: not all, digest-only or tag-only")
 	}
 }
 
-func (r *confReader) target(endpoint confEndpoint, serves route.Purposes) (route.Target, error) {
+func confTarget(endpoint confEndpoint, serves route.Purpose) (route.Target, error) {
 	location, err := parseName(endpoint.Location)
-	if err != nil {
-		return route.Target{}, fmt.Errorf("location: %w", err)
-	}
 	target := route.Target{
 		Host:       location.Host,
 		Root:       route.DefaultRoot,
@@ -243,35 +213,35 @@ func (r *confReader) target(endpoint confEndpoint, serves route.Purposes) (route
 		AddLibrary: true,
 		Namespace:  endpoint.NamespaceProxy,
 		Serves:     serves,
-		Settings:   r.secure,
+		Settings:   byScheme[route.HTTPSOnly],
 	}
 	if endpoint.Insecure {
-		target.Settings = r.insecure
+		target.Settings = insecure
 		if host, _, _ := strings.Cut(endpoint.Location, "/"); strings.HasSuffix(host, ":443") && location.Host != regname.Hub {
 			target.Host += ":443" // Without its port, plain HTTP would go to port 80.
 		}
 	}
-	return target, nil
+	return target, in("location", err)
 }
 
-func (r *confReader) addShortNames(file *confFile, path string) error {
+func addShortNames(names *route.ShortNames, file *confFile, path string) error {
 	if !slices.Contains([]string{"", "enforcing", "permissive", "disabled"}, file.ShortNameMode) {
 		return errors.New("short-name-mode: not enforcing, permissive or disabled")
 	}
 	if file.Search != nil {
-		r.shortNames.Search, r.shortNames.SearchSource = nil, path
+		names.Search, names.SearchSource = nil, path
 		for i, written := range *file.Search {
 			registry, err := parseName(written)
 			if err != nil || registry.Path != "" {
 				return fmt.Errorf("unqualified-search-registries[%d]: not of the form host[:port]", i)
 			}
-			r.shortNames.Search = append(r.shortNames.Search, registry.Host)
+			names.Search = append(names.Search, route.Written(registry.Host))
 		}
 	}
 	for _, short := range slices.Sorted(maps.Keys(file.Aliases)) {
 		written := file.Aliases[short]
 		if written == "" { // This is how a drop-in removes an alias.
-			delete(r.shortNames.Aliases, short)
+			delete(names.Aliases, short)
 			continue
 		}
 		full, err := parseName(written)
@@ -279,26 +249,26 @@ func (r *confReader) addShortNames(file *confFile, path string) error {
 		if hasRegistry := strings.ContainsAny(host, ".:") || host == "localhost"; err != nil || !hasRegistry || full.Path == "" {
 			return fmt.Errorf("aliases.%s: not a registry and a repository, without tag or digest", quoteKey(short))
 		}
-		r.shortNames.Aliases[short] = route.Alias{Registry: full.Host, Repository: route.Library(full.Host, full.Path), Source: path}
+		names.Aliases[short] = route.Alias{Registry: full.Host, Repository: route.Library(full.Host, full.Path), Source: path}
 	}
 	return nil
 }
 
-func (r *confReader) addTo(spec *route.Spec) {
+func (r confRules) addTo(spec *route.Spec) {
 	var layer route.Layer
-	for prefix, rule := range r.rules {
+	for prefix, rule := range r {
 		if !r.losesToWildcard(prefix) {
 			layer.Rules.Set(prefix, rule.Rule)
+			spec.HasBlockedRule = spec.HasBlockedRule || rule.Blocked
 		}
 	}
 	spec.Files = append(spec.Files, layer)
-	spec.ShortNames = r.shortNames
 }
 
 // losesToWildcard reports whether Podman would never pick the prefix. It picks the
 // prefix with the most characters, and "*.example.com" wins a tie with "a.example.com".
-func (r *confReader) losesToWildcard(prefix route.Prefix) bool {
+func (r confRules) losesToWildcard(prefix route.Prefix) bool {
 	label, domain, _ := strings.Cut(prefix.Host, ".")
-	_, tied := r.rules[route.Prefix{Host: "*." + domain}]
+	_, tied := r[route.Prefix{Host: "*." + domain}]
 	return len(label) == 1 && tied && prefix.Path == "" && !prefix.Wildcard()
 }

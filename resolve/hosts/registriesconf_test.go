@@ -140,7 +140,7 @@ func TestBlockedErrorNamesItsFile(t *testing.T) {
 	cfg, err := files{"registries.conf": `registry = [{location = "r.test", blocked = true}]`}.load(t)
 	must(t, err)
 	_, err = endpoints(cfg, "r.test/app", route.ResolveTag)
-	if blocked, ok := errs.AsType[*route.BlockedError](err); !ok || blocked.Source != "registries.conf" || blocked.Cause != route.MarkedBlocked {
+	if blocked, ok := errs.AsType[route.BlockedError](err); !ok || blocked.Error() != "r.test/app is blocked by registries.conf" {
 		t.Errorf("got %#v", err)
 	}
 }

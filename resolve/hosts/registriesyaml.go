@@ -73,18 +73,7 @@ type yamlReader struct {
 	shared, sharedTrust *route.Settings
 }
 
-// loadRegistriesYAML reads the registries.yaml of k3s or RKE2.
-func loadRegistriesYAML(spec *route.Spec, path string) error {
-	if path == "" {
-		return nil
-	}
-	data, err := readFile(path)
-	if err != nil {
-		return err
-	}
-	return inFile(path, parseRegistriesYAML(spec, data, path))
-}
-
+// parseRegistriesYAML reads the registries.yaml of k3s or RKE2.
 func parseRegistriesYAML(spec *route.Spec, data []byte, path string) error {
 	r := yamlReader{path: path}
 	// The text is decoded straight into strings, as in k3s. Converting it to
@@ -92,14 +81,12 @@ func parseRegistriesYAML(spec *route.Spec, data []byte, path string) error {
 	if err := yaml.Unmarshal(data, &r.yamlFile); err != nil {
 		return yamlError(err)
 	}
+	delete(r.Configs, "") // which configKeys gives for a host that has no entry
 	r.mirrorKeys, r.configKeys = keysByHost(r.Mirrors), keysByHost(r.Configs)
 	if _, ok := r.Configs[hubAPIHost]; ok { // For Docker Hub, k3s looks under this name first.
 		r.configKeys[regname.Hub] = hubAPIHost
 	}
-	if err := r.addConfigs(spec); err != nil {
-		return err
-	}
-	return r.addMirrors(spec)
+	return cmp.Or(r.addConfigs(spec), r.addMirrors(spec))
 }
 
 // yamlError keeps only the line of the parser's error, which may quote a password.
@@ -155,37 +142,16 @@ func (r *yamlReader) settings(key string) (*route.Settings, error) {
 	if config == (yamlConfig{}) {
 		return nil, nil
 	}
-	settings := new(route.Settings)
-	if config.Auth != nil {
-		var err error
-		if settings.Login, err = config.Auth.login(); err != nil {
-			return nil, err
-		}
-		if settings.Login != nil {
-			settings.LoginSource = fmt.Sprintf("%s (%s)", r.path, key)
-		}
-	}
-	if config.TLS == nil {
-		return settings, nil
-	}
-	tls, dir := config.TLS, filepath.Dir(r.path)
-	settings.SkipVerify = tls.SkipVerify
-	if tls.CAFile != "" {
-		if err := trustFile(settings, relativeTo(dir, tls.CAFile)); err != nil {
-			return nil, fmt.Errorf("tls.ca_file: %w", err)
-		}
-	}
+	login, loginErr := cmp.Or(config.Auth, new(yamlAuth)).login()
+	tls, dir := cmp.Or(config.TLS, new(yamlTLS)), filepath.Dir(r.path)
+	settings := &route.Settings{Login: login, LoginSource: fmt.Sprintf("%s (%s)", r.path, key), SkipVerify: tls.SkipVerify}
+	var pairErr error
 	if (tls.CertFile == "") != (tls.KeyFile == "") {
-		return nil, errors.New("tls: cert_file and key_file must be set together")
+		pairErr = errors.New("tls: cert_file and key_file must be set together")
 	}
-	if tls.CertFile != "" {
-		pair, err := loadKeyPair(relativeTo(dir, tls.CertFile), relativeTo(dir, tls.KeyFile))
-		if err != nil {
-			return nil, fmt.Errorf("tls.cert_file: %w", err)
-		}
-		settings.ClientCertificate = clientCertificate(pair)
-	}
-	return settings, nil
+	caErr := trustFile(settings, relativeTo(dir, tls.CAFile))
+	certErr := present(settings, relativeTo(dir, tls.CertFile), relativeTo(dir, tls.KeyFile))
+	return settings, cmp.Or(loginErr, in("tls.ca_file", caErr), pairErr, in("tls.cert_file", certErr))
 }
 
 // login picks among the three forms in containerd's order. It returns nil if none is set.
@@ -227,7 +193,7 @@ func (r *yamlReader) addMirrors(spec *route.Spec) error {
 		}
 		rule := r.rule(host, mirrors)
 		// A registry with no mirror and no settings gets no directory from k3s, so the catch-all still applies.
-		if mirrors == nil && r.config(host) == (yamlConfig{}) {
+		if mirrors == nil && r.Configs[r.configKeys[host]] == (yamlConfig{}) {
 			rule = r.rule(host, anyMirrors)
 			rule.CatchAll = true
 		}
@@ -235,14 +201,6 @@ func (r *yamlReader) addMirrors(spec *route.Spec) error {
 	}
 	spec.Files = append(spec.Files, layer)
 	return nil
-}
-
-// config returns the host's own entry under configs, or the zero value.
-func (r *yamlReader) config(host string) yamlConfig {
-	if key, ok := r.configKeys[host]; ok {
-		return r.Configs[key]
-	}
-	return yamlConfig{}
 }
 
 // rule returns a rule that asks the mirrors and then the registry.
@@ -289,12 +247,12 @@ func (r *yamlReader) target(addr address, rewrites []route.Rewrite) route.Target
 	if _, own := r.configKeys[host]; !own {
 		host, shared = anyHost, r.shared
 	}
-	tls := r.config(host).TLS
+	tls := r.Configs[r.configKeys[host]].TLS
 	settings := &route.Settings{Scheme: addr.containerdScheme(tls != nil && *tls != yamlTLS{})}
 	serves := route.Pulls
 	if addr.path == route.DefaultRoot {
 		// Listing a registry as its own endpoint is the file's only way to say that it speaks plain HTTP.
-		serves |= route.Pushes
+		serves |= route.Direct
 	}
 	return route.Target{Host: addr.host, Root: addr.path, Rewrites: rewrites, NameRegistry: true, Serves: serves, Settings: settings.Over(shared)}
 }

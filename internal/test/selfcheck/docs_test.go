@@ -54,7 +54,7 @@ func TestLinksLeadSomewhere(t *testing.T) {
 }
 
 func TestEveryReasonHasARow(t *testing.T) {
-	reasons := regexp.MustCompile(`Reason = "(\w+)"`).FindAllStringSubmatch(files(t, ".go")["keychain/reason.go"], -1)
+	reasons := regexp.MustCompile(`Reason = "(\w+)"`).FindAllStringSubmatch(files(t, ".go")["keychain/error.go"], -1)
 	page := files(t, ".md")["docs/troubleshooting.md"]
 	for _, reason := range reasons {
 		if !strings.Contains(page, "\n| `"+reason[1]+"` |") {

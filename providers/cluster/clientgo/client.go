@@ -16,6 +16,7 @@ import (
 	typedcorev1 "k8s.io/client-go/kubernetes/typed/core/v1"
 
 	"github.com/ctxchain/ctxchain/internal/errs"
+	"github.com/ctxchain/ctxchain/internal/fair"
 	"github.com/ctxchain/ctxchain/internal/scrub"
 	"github.com/ctxchain/ctxchain/keychain"
 	"github.com/ctxchain/ctxchain/providers/cluster"
@@ -31,7 +32,7 @@ type Clientset interface {
 // for one namespace, so that none can use up the clientset's rate limit.
 type Client struct {
 	clientset Clientset
-	turns     *namespaceTurns
+	turns     *fair.Limiter
 }
 
 var (
@@ -41,7 +42,7 @@ var (
 
 // New returns a Client. It does no I/O.
 func New(clientset Clientset) *Client {
-	return &Client{clientset: clientset, turns: new(namespaceTurns)}
+	return &Client{clientset: clientset, turns: newTurns()}
 }
 
 // Secret gets one secret.

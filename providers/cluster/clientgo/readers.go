@@ -60,7 +60,7 @@ func FromControllerRuntime[Object runtime.Object, Option any](reader Getter[Obje
 	if _, cached := reader.(interface{ WaitForCacheSync(context.Context) bool }); cached {
 		return get
 	}
-	turns := new(namespaceTurns)
+	turns := newTurns()
 	return getter(func(ctx context.Context, namespace, name string, into runtime.Object) error {
 		_, err := inTurn(ctx, turns, namespace, func() (runtime.Object, error) { return into, get(ctx, namespace, name, into) })
 		return err

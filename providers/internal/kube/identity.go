@@ -3,7 +3,9 @@ package kube
 import (
 	"context"
 	"fmt"
+	"maps"
 	"regexp"
+	"slices"
 	"sync"
 
 	"github.com/ctxchain/ctxchain/internal/errs"
@@ -15,7 +17,7 @@ import (
 
 // An Identity is the cloud identity that a ServiceAccount's annotations name.
 type Identity struct {
-	// Name covers all that the annotations chose: "role arn:aws:iam::...".
+	// Name covers all that the annotations chose, and nothing that the operator did, since a tenant reads it: "role arn:aws:iam::...".
 	Name string
 	// Exchange gets a registry credential, with a token that it asks for.
 	Exchange func(ctx context.Context, token TokenFunc) (keychain.Credential, error)
@@ -77,13 +79,16 @@ func (p *IdentityProvider) Fetch(ctx context.Context, req keychain.Request) (key
 	return keychain.Result{Credentials: []keychain.Credential{credential}, MaxAge: AccountMaxAge, Version: version}, nil
 }
 
-// explainToTenant keeps a cloud's refusal of the workload's own token, which is about the tenant's
-// own role or account. Any other failure may name the operator's files, endpoints or region.
+// explainToTenant gives a failure fixed words. Its own may name the operator's files, endpoints,
+// region or account, and a cloud's refusal may name the cluster's identity provider.
 func explainToTenant(failure *keychain.Error, identity *Identity) *keychain.Error {
 	switch {
 	case failure.Tenant.Message != "":
 	case failure.Reason == keychain.ProviderDenied:
-		return failure.ShowToTenant()
+		failure.Tenant = keychain.TenantText{
+			Message: "the cloud refuses the ServiceAccount's token for " + identity.Name,
+			Hint:    "check that this identity trusts the ServiceAccount and may pull, or " + AskOperator,
+		}
 	default:
 		failure.Tenant = keychain.TenantText{Message: "no credential could be had for " + identity.Name, Hint: AskOperator}
 	}
@@ -102,6 +107,11 @@ func (a Annotations) Subject() string {
 
 // Has reports whether key is set. An empty value, as templates render one, is not.
 func (a Annotations) Has(key string) bool { return a.account.Annotations[key] != "" }
+
+// Holds reports whether any annotation has this value, which the tenant therefore knows.
+func (a Annotations) Holds(value string) bool {
+	return slices.Contains(slices.Collect(maps.Values(a.account.Annotations)), value)
+}
 
 // Get returns the value of key, or "" if it is not set. want describes what valid accepts.
 func (a Annotations) Get(key string, valid func(string) bool, want string) (string, error) {

@@ -16,11 +16,9 @@ import (
 	"slices"
 	"strings"
 	"sync"
-	"time"
 
 	"github.com/google/go-containerregistry/pkg/authn"
 
-	"github.com/ctxchain/ctxchain/internal/ptr"
 	"github.com/ctxchain/ctxchain/resolve/internal/verdict"
 )
 
@@ -45,23 +43,15 @@ type Transport struct {
 	// Secrets gathers the tokens that are sent.
 	Secrets *Secrets
 
-	progress
-}
-
-// progress is what a call has learnt. Its next request starts from there.
-type progress struct {
+	// The rest is what the call has learnt. Its next request starts from there.
 	cached      *method // the method that was taken from the cache, if any
 	method      *method // the one that gave the last request's outcome
 	pinged      bool
-	rootMethods []*method // what /v2/ offers
-	sentAt      time.Time // when the request was last sent to the registry
-
-	token    *token
-	newToken bool   // token was issued during this call
-	dead     *token // a cached token that the registry did not take
-
-	untried []tokenForm // the ways of asking for a token that were left out
-	only    []tokenForm // set by SwitchTokenForm
+	rootMethods []*method   // what /v2/ offers
+	answer                  // the token endpoint's last
+	newToken    bool        // its token was issued during this call
+	dead        *token      // a cached token that the registry did not take
+	only        []tokenForm // set by SwitchTokenForm
 }
 
 // Secrets are what one call has sent besides its credential, and a server may repeat. A
@@ -71,22 +61,18 @@ type Secrets struct {
 	sent []string
 }
 
-func (s *Secrets) add(secret string) {
+// with adds secrets, and returns all of them.
+func (s *Secrets) with(secrets ...string) []string {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.sent = append(s.sent, secret)
-}
-
-func (s *Secrets) all() []string {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return slices.Clone(s.sent)
+	s.sent = append(s.sent, secrets...)
+	return s.sent
 }
 
 // RoundTrip implements http.RoundTripper. It returns the registry's most telling
 // response, or the *verdict.Failure that kept it from authenticating.
 func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
-	h := handshake{Transport: t, req: ptr.To(*req), header: req.Header}
+	h := handshake{Transport: t, req: req}
 	resp, err := h.run()
 	// A client also quotes a response that is no failure, if it expects another status.
 	if err == nil && t.Workload != "" && resp.StatusCode < http.StatusBadRequest && !isContent(req, resp) &&
@@ -106,10 +92,9 @@ func isContent(req *http.Request, resp *http.Response) bool {
 func (t *Transport) UsedToken() bool { return t.method != nil && t.method.kind == bearer }
 
 // Unsent reports whether the last outcome is that of a request without the credential.
-func (t *Transport) Unsent() bool { return t.method != nil && t.method.kind == none }
-
-// SentAt returns a time just before the last request was sent to the registry.
-func (t *Transport) SentAt() time.Time { return t.sentAt }
+func (t *Transport) Unsent() bool {
+	return t.method == methodNone || (t.UsedToken() && t.HasToken() && t.token.doubt == verdict.TokenRedirected)
+}
 
 // HasToken reports whether the last request for a token gave one.
 func (t *Transport) HasToken() bool { return t.token != nil }
@@ -120,24 +105,14 @@ func (t *Transport) CanSwitchTokenForm() bool { return len(t.untried) > 0 }
 // SwitchTokenForm makes later requests get their token in that way. A token
 // endpoint that takes a password only by POST may refuse a GET, or treat it as
 // anonymous. Since that looks just like a wrong password, it is tried last.
-func (t *Transport) SwitchTokenForm() {
-	t.only, t.untried, t.token = t.untried, nil, nil
-}
-
-// Adopt makes t go on from where another call with the same credential and scopes
-// has come to, as if it had made that call's requests itself.
-func (t *Transport) Adopt(other *Transport) {
-	if t.progress = other.progress; t.token != nil {
-		t.Secrets.add(t.token.value())
-	}
-}
+func (t *Transport) SwitchTokenForm() { t.only, t.answer = t.untried, answer{} }
 
 // Explainer returns the means to put this Transport's failures into words without its secrets.
 func (t *Transport) Explainer() verdict.Explainer {
 	c := t.Credential
 	_, password := userAndPassword(c)
 	x := verdict.Explainer{
-		Secrets:   slices.Concat([]string{basicValue(c), password, c.IdentityToken, c.RegistryToken}, t.Secrets.all(), t.Registry.Secrets),
+		Secrets:   slices.Concat([]string{basicValue(c), t.loginForGET(), password, c.IdentityToken, c.RegistryToken}, t.Secrets.with(), t.Registry.Secrets),
 		Scopes:    t.Scopes,
 		Anonymous: t.anonymous(),
 		Mirror:    t.Registry.Guards.Mirror,
@@ -148,11 +123,6 @@ func (t *Transport) Explainer() verdict.Explainer {
 	return x
 }
 
-// asGuest returns an anonymous Transport with no scopes of its own, for a host that the registry redirects to.
-func (t *Transport) asGuest() *Transport {
-	return &Transport{Next: t.Next, Registry: t.Registry, Credential: &authn.AuthConfig{}, Workload: t.Workload, Tenant: t.Tenant, Secrets: t.Secrets}
-}
-
 func (t *Transport) hasPassword() bool {
 	c := t.Credential
 	return c.Username != "" || c.Password != "" || c.Auth != ""
@@ -160,12 +130,17 @@ func (t *Transport) hasPassword() bool {
 
 func (t *Transport) anonymous() bool { return *t.Credential == authn.AuthConfig{} }
 
-// withAuthorization returns a copy of header with this Authorization, or with none added.
-func withAuthorization(header http.Header, authorization string) http.Header {
-	if header = maps.Clone(header); authorization != "" {
-		header["Authorization"] = []string{authorization}
+// needsLogin reports whether an answer counts only if the registry was sent the credential.
+func (t *Transport) needsLogin() bool { return t.List && !t.anonymous() }
+
+// send sends a copy of req with this Authorization header, or with none.
+func (t *Transport) send(req *http.Request, authorization string) (*http.Response, error) {
+	out := *req
+	if authorization != "" {
+		out.Header = maps.Clone(req.Header)
+		out.Header.Set("Authorization", authorization)
 	}
-	return header
+	return t.Next.RoundTrip(&out)
 }
 
 // newRequest returns a request of our own, made on behalf of another.

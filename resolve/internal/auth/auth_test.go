@@ -2,6 +2,7 @@ package auth_test
 
 import (
 	"cmp"
+	"context"
 	"io"
 	"net/http"
 	"net/url"
@@ -29,7 +30,7 @@ type server struct {
 }
 
 func newServer(rules ...memhttp.Rule) server {
-	s := server{memhttp.New(memhttp.TokenRegistry(memhttp.Manifest)...), &auth.Registry{Cache: auth.NewCache(auth.NewLogins()), Guards: &guard.Policy{Registry: "r"}, PingPath: "/v2/"}}
+	s := server{memhttp.New(memhttp.TokenRegistry(memhttp.Manifest)...), &auth.Registry{ID: "r", Cache: auth.NewCache(&auth.Logins{Life: context.Background()}), Guards: &guard.Policy{Registry: "r"}, PingPath: "/v2/"}}
 	s.Prepend(rules...)
 	return s
 }
@@ -147,7 +148,7 @@ func TestTokenIsCached(t *testing.T) {
 		"not for another password": {change: func(l *auth.Transport) { l.Credential.Password = "x" }, want: renewed},
 		"not for another upstream": {change: func(l *auth.Transport) { l.Namespace = "docker.io" }, want: "GET none, " + renewed},
 		"not for other host settings": {change: func(l *auth.Transport) {
-			l.Registry = &auth.Registry{Cache: l.Registry.Cache, Guards: l.Registry.Guards}
+			l.Registry = &auth.Registry{ID: "other", Cache: l.Registry.Cache, Guards: l.Registry.Guards}
 		}, want: "GET none, " + renewed},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -5,39 +5,47 @@ import (
 	"crypto/sha256"
 	"encoding/binary"
 	"sync/atomic"
-	"time"
 
 	"github.com/ctxchain/ctxchain/internal/bounded"
+	"github.com/ctxchain/ctxchain/internal/fair"
 	"github.com/ctxchain/ctxchain/internal/flight"
-	"github.com/ctxchain/ctxchain/internal/pace"
+	"github.com/ctxchain/ctxchain/internal/netfault"
 	"github.com/ctxchain/ctxchain/resolve/internal/guard"
 )
 
-const (
-	// firstPatience is how long the first request to a registry may hold up others.
-	firstPatience = time.Second
-	// tokenPatience is how long one caller's token request may hold up another's.
-	tokenPatience = 3 * time.Second
-	// maxCachedMethod keeps a registry that a tenant runs from filling our memory.
-	maxCachedMethod = 4 << 10
-)
+// maxCachedMethod keeps a registry that a tenant runs from filling our memory.
+const maxCachedMethod = 4 << 10
 
 // A Cache is what a resolver remembers about authentication. Its tables are
 // bounded, and safe for concurrent use.
 type Cache struct {
-	methods bounded.Map[key, *method]
-	tokens  bounded.Map[key, *token]
-	jobs    flight.Group[key, *tokenJob]
-	logins  *Logins
-	pacer   pace.Pacer
+	methods          bounded.Map[Key, *method]
+	tokens           bounded.Map[Key, answer]
+	requests         flight.Group[answer] // for tokens
+	logins           *Logins
+	pacer, lingering *fair.Limiter
 }
 
 // NewCache returns an empty Cache.
-func NewCache(logins *Logins) *Cache { return &Cache{logins: logins} }
+func NewCache(logins *Logins) *Cache {
+	return &Cache{logins: logins, pacer: fair.New(fair.Unlimited, 1), lingering: fair.New(fair.Unlimited, maxLingering)}
+}
 
-// A Registry is one host with its settings. What is cached for one Registry never
-// serves another. The fields that change are atomic.
+// Logins is what all the resolvers of one chain have learnt about token endpoints. They share
+// it, since a refresh token that one has used up is gone for all. It is safe for concurrent use.
+type Logins struct {
+	// Life ends when the chain is closed, and with it each token request whose caller has left.
+	Life context.Context //nolint:containedctx // it stands for the chain's life, and for no call's
+
+	forms     bounded.Map[Key, tokenForm] // the one whose token the registry last took, unless that is the usual one
+	rotations bounded.Map[Key, rotation]
+	turns     flight.Group[answer] // at using a refresh token
+}
+
+// A Registry is one host with its settings. The fields that change are safe for concurrent use.
 type Registry struct {
+	// ID is unique. It is in every key, so what is cached for one Registry never serves another.
+	ID     string
 	Cache  *Cache
 	Guards *guard.Policy
 	// PingPath is the path of the API's root, usually "/v2/".
@@ -45,86 +53,57 @@ type Registry struct {
 	// Secrets are the values of any headers that the connection layer adds.
 	Secrets []string
 
-	first     atomic.Pointer[firstRequest]
-	openUntil atomic.Int64 // until when, in Unix nanoseconds, PingPath is known to have no challenge
+	asked         atomic.Bool // its first request is over, or has been waited for
+	first         flight.Group[bool]
+	openUntil     atomic.Int64 // until when, in Unix nanoseconds, PingPath is known to have no challenge
+	tokenProgress netfault.Progress
 }
 
-// A firstRequest is the request that learns how a registry wants to be asked.
-type firstRequest struct {
-	started time.Time
-	done    chan struct{}
+// A Key names an entry of a cache. It is a hash, so it holds no secret and has a fixed size.
+type Key [sha256.Size]byte
+
+// Key returns a key that covers the scopes, the fields and the credential itself, so that an entry serves only those who could have got it.
+func (t *Transport) Key(scopes []string, fields ...string) Key {
+	c := t.Credential
+	return hash([]string{c.Username, c.Password, c.Auth, c.IdentityToken, c.RegistryToken}, fields, scopes)
 }
 
-// awaitFirst lets a burst of requests to a new registry share one challenge. The
-// first caller gets a function to call once it has that; the others wait, and get nil.
-func (r *Registry) awaitFirst(ctx context.Context) (done func()) {
-	first := r.first.Load()
-	if first == nil {
-		own := &firstRequest{time.Now(), make(chan struct{})}
-		if r.first.CompareAndSwap(nil, own) {
-			return func() { close(own.done) }
-		}
-		first = r.first.Load()
-	}
-	select {
-	case <-first.done:
-		return nil
-	default:
-	}
-	timer := time.NewTimer(time.Until(flight.WaitLimit(ctx, time.Now(), first.started, firstPatience)))
-	defer timer.Stop()
-	select {
-	case <-first.done:
-	case <-timer.C:
-	case <-ctx.Done():
-	}
-	return nil
-}
-
-// A key names an entry of the Cache. It is a hash, so that it holds no secret and has a fixed size.
-type key struct {
-	registry *Registry
-	sum      [sha256.Size]byte
-}
-
-func newKey(registry *Registry, scopes []string, fields ...string) key {
+func hash(lists ...[]string) Key {
 	text := make([]byte, 0, 512)
-	for _, list := range [...][]string{fields, scopes} {
-		for _, field := range list {
+	for _, fields := range lists {
+		for _, field := range fields {
 			text = append(binary.AppendUvarint(text, uint64(len(field))), field...)
 		}
 	}
-	return key{registry, sha256.Sum256(text)}
+	return sha256.Sum256(text)
 }
 
 // repositoryKey is for the method that one repository wants, whoever asks.
-func (t *Transport) repositoryKey() key {
-	return newKey(t.Registry, t.Scopes, "repository", t.Namespace)
-}
+func (t *Transport) repositoryKey() Key { return hash([]string{t.Registry.ID, t.Namespace}, t.Scopes) }
 
 // credentialKey is for the method that this credential has used at the registry.
 // At another repository, a realm gets only a credential that it has had already:
 // on a shared registry, each repository may name a realm of its own.
-func (t *Transport) credentialKey() key {
-	if c := t.Credential; !t.anonymous() {
-		return newKey(t.Registry, nil, "credential", t.Namespace, c.Username, c.Password, c.Auth, c.IdentityToken)
+func (t *Transport) credentialKey() Key {
+	if t.anonymous() {
+		return t.Key(nil, t.Registry.ID, t.Namespace, t.Workload)
 	}
-	return newKey(t.Registry, nil, "anonymous", t.Namespace, t.Workload)
+	return t.Key(nil, t.Registry.ID, t.Namespace)
 }
 
-// tokenKey covers the credential itself, so that a token serves only those who could have got it.
-func (t *Transport) tokenKey(m *method) key {
-	c := t.Credential
-	return newKey(t.Registry, t.Scopes, t.Namespace, m.realm, m.service, m.extraScopes, c.Username, c.Password, c.Auth, c.IdentityToken)
+func (t *Transport) tokenKey(m *method) Key {
+	return t.Key(t.Scopes, t.Registry.ID, t.Namespace, m.realm, m.service, m.extraScopes)
 }
+
+// loginKey leaves the Registry out: a refresh token is used up for all who hold it.
+func (t *Transport) loginKey(m *method) Key { return t.Key(nil, m.realm, m.service) }
 
 // cachedMethod returns the method that is likely to work, or nil.
 func (t *Transport) cachedMethod() *method {
-	methods := &t.Registry.Cache.methods
-	if m, ok := methods.Get(t.repositoryKey()); ok {
-		return m
+	m, ok := t.Registry.Cache.methods.Get(t.repositoryKey())
+	if !ok {
+		m, _ = t.Registry.Cache.methods.Get(t.credentialKey())
 	}
-	m, _ := methods.Get(t.credentialKey())
 	return m
 }
 
@@ -134,6 +113,9 @@ func (t *Transport) cacheMethod(m *method) {
 	if m.kind == registryToken || m.size() > maxCachedMethod {
 		return
 	}
+	if same := t.cachedMethod(); same != nil && same.equal(m) { // so that the credentials of a registry share one copy
+		m = same
+	}
 	charge := bounded.Charge{Owner: t.Tenant, Bytes: m.size()}
 	t.Registry.Cache.methods.Put(t.repositoryKey(), m, charge)
 	if m.kind != none {
@@ -142,6 +124,6 @@ func (t *Transport) cacheMethod(m *method) {
 }
 
 func (t *Transport) forgetMethod() {
-	t.Registry.Cache.methods.Delete(t.repositoryKey())
-	t.Registry.Cache.methods.Delete(t.credentialKey())
+	t.Registry.Cache.methods.Evict(t.repositoryKey())
+	t.Registry.Cache.methods.Evict(t.credentialKey())
 }

@@ -15,7 +15,7 @@ import (
 
 	"github.com/google/go-containerregistry/pkg/authn"
 
-	"github.com/ctxchain/ctxchain/internal/pace"
+	"github.com/ctxchain/ctxchain/internal/rank"
 	"github.com/ctxchain/ctxchain/keychain"
 	"github.com/ctxchain/ctxchain/resolve/internal/verdict"
 )
@@ -39,12 +39,6 @@ const (
 	byRefreshToken
 )
 
-// A tokenFailure is why a token endpoint gave no token.
-type tokenFailure struct {
-	*verdict.Failure
-	untried []tokenForm
-}
-
 // tokenForms returns the forms that the credential allows, the usual one first.
 func (t *Transport) tokenForms() []tokenForm {
 	switch _, password := userAndPassword(t.Credential); {
@@ -60,48 +54,54 @@ func (t *Transport) tokenForms() []tokenForm {
 
 // requestToken asks the token endpoint of m by one form after another, for as
 // long as its failure may be about the form.
-func (t *Transport) requestToken(req *http.Request, m *method) (*token, *tokenFailure) {
+func (t *Transport) requestToken(req *http.Request, m *method) answer {
 	forms := t.only
 	if forms == nil {
-		forms = t.preferredFirst(m, t.tokenForms())
+		forms = t.tokenForms()
+		if preferred, ok := t.Registry.Cache.logins.forms.Get(t.loginKey(m)); ok {
+			forms = slices.Insert(slices.DeleteFunc(forms, func(f tokenForm) bool { return f == preferred }), 0, preferred)
+		}
 	}
+	_, password := userAndPassword(t.Credential)
+	var failures []*verdict.Failure
 	var cause *verdict.Failure
 	for i, form := range forms {
-		got, failure := t.askBy(req, m, form)
-		if failure == nil {
-			got.untried = forms[i+1:]
-			return got, nil
+		got := t.askBy(req, m, form)
+		if got.token != nil {
+			got.token.form = form
+			if password == "" && cause != nil && cause.Refused() { // a GET without a password may be taken for anonymous access
+				got.token.doubt = cause
+			}
+			return answer{token: got.token, from: m, untried: forms[i+1:]}
 		}
-		if cause == nil || telling(failure) > telling(cause) {
-			cause = failure
-		}
-		switch denied := failure.Status == http.StatusUnauthorized || failure.Status == http.StatusForbidden; {
+		f := got.failure
+		failures = append(failures, f)
+		cause, _ = rank.Best(failures, rankForm)
+		switch denied := f.Status == http.StatusUnauthorized || f.Status == http.StatusForbidden; {
 		case denied && form != byRefreshToken: // most likely the password is wrong, and other credentials come first
-			return nil, &tokenFailure{cause, forms[i+1:]}
-		case failure.Status == 0, failure.Err.RetryAfter > 0, failure.Reason == keychain.RateLimited:
-			return nil, &tokenFailure{Failure: cause}
-		case failure.Retry && form == byRefreshToken && len(forms) == 2: // a GET without a password may be taken as anonymous
-			return nil, &tokenFailure{Failure: cause}
+			return answer{failure: cause, untried: forms[i+1:]}
+		case f.Status == 0, f.Err.RetryAfter > 0, f.Reason == keychain.RateLimited, f.Retry && form == byRefreshToken && len(forms) == 2:
+			return answer{failure: cause}
 		}
 	}
-	return nil, &tokenFailure{Failure: cause}
+	return answer{failure: cause}
 }
 
-// telling says how well the failure of one form explains that there is no token. The higher, the better.
-func telling(f *verdict.Failure) int {
+// rankForm says how well the failure of one form explains that there is no token.
+func rankForm(f *verdict.Failure) rank.Rank {
 	switch {
 	case f.Status == http.StatusNotFound, f.Status == http.StatusMethodNotAllowed, f.Status == http.StatusNotImplemented:
-		return 0 // it does not know the form
+		return rank.Unsupported
 	case f.Status == http.StatusOK, f.Status == http.StatusBadRequest && f.Code == "":
-		return 1
+		return rank.Unexplained
 	case f.Refused():
-		return 2
+		return rank.LoginRefused
 	}
-	return 3
+	return rank.RegistryMayPass
 }
 
 // askBy asks for a token by one form.
-func (t *Transport) askBy(req *http.Request, m *method, form tokenForm) (*token, *verdict.Failure) {
+func (t *Transport) askBy(req *http.Request, m *method, form tokenForm) answer {
 	var grant url.Values
 	switch user, password := userAndPassword(t.Credential); {
 	case form == byRefreshToken:
@@ -111,8 +111,8 @@ func (t *Transport) askBy(req *http.Request, m *method, form tokenForm) (*token,
 	case form == byPassword:
 		grant = url.Values{"grant_type": {"password"}, "username": {user}, "password": {password}}
 	}
-	got, _, failure := t.exchange(req, m, form, grant)
-	return got, failure
+	got, _ := t.exchange(req, m, grant)
+	return got
 }
 
 func refreshGrant(refreshToken string) url.Values {
@@ -121,50 +121,37 @@ func refreshGrant(refreshToken string) url.Values {
 
 // exchange makes one token request: a POST of the grant if there is one, or else
 // a GET. It also returns the refresh token of the response.
-func (t *Transport) exchange(onBehalfOf *http.Request, m *method, form tokenForm, grant url.Values) (*token, string, *verdict.Failure) {
+func (t *Transport) exchange(onBehalfOf *http.Request, m *method, grant url.Values) (_ answer, refreshToken string) {
 	req := t.tokenRequest(onBehalfOf, m, grant)
-	if login := t.loginForGET(); grant == nil && login != "" {
-		req.Header.Set("Authorization", "Basic "+login)
-		t.Secrets.add(login)
-	}
 	asked := time.Now().Round(0)       // the monotonic clock stops while a laptop sleeps
-	resp, err := t.Next.RoundTrip(req) //nolint:bodyclose // Explain and Content each read and close it
+	resp, err := t.Next.RoundTrip(req) //nolint:bodyclose // the retry layer or Explain has read and closed it
 	if err != nil || resp.StatusCode >= http.StatusMultipleChoices {
-		return nil, "", t.Explainer().Explain(resp, err)
+		return answer{failure: t.Explainer().Explain(resp, err)}, ""
 	}
-	body, failure := verdict.Content(resp)
-	if failure != nil {
-		return nil, "", failure
-	}
-
 	var response struct {
 		Token        string          `json:"token"`
 		AccessToken  string          `json:"access_token"`
 		RefreshToken string          `json:"refresh_token"`
 		ExpiresIn    json.RawMessage `json:"expires_in"` // a number, which some servers quote
 	}
-	var value string
-	decode := func() {
-		_ = json.NewDecoder(bytes.NewReader(body)).Decode(&response) // whatever is wrong with it, what matters is whether it has a token
-		if value = strings.TrimSpace(cmp.Or(response.AccessToken, response.Token)); strings.ContainsFunc(value, unicode.IsControl) {
-			value = ""
-		}
+	body := verdict.Content(resp)
+	decode := func() { _ = json.NewDecoder(bytes.NewReader(body)).Decode(&response) } // what matters is whether it has a token
+	if t.Registry.Cache.pacer.Pace(req.Context(), t.Tenant, len(body), decode) != nil {
+		return answer{failure: verdict.Interrupted(req)}, ""
 	}
-	if len(body) <= pace.Ordinary {
-		decode()
-	} else if t.Registry.Cache.pacer.Do(req.Context(), t.Tenant, decode) != nil {
-		return nil, "", verdict.Interrupted(req.Context(), req)
-	}
-	if value == "" {
-		failure = verdict.Malformed("the token endpoint's response holds no token")
+	got := &token{value: strings.TrimSpace(cmp.Or(response.AccessToken, response.Token)), renewAt: asked.Add(defaultTokenLife * 3 / 4)}
+	if got.value == "" || strings.ContainsFunc(got.value, unicode.IsControl) {
+		failure := verdict.Malformed("the token endpoint's response holds no token")
 		failure.Next, failure.Status = verdict.NextCredential, http.StatusOK
-		return nil, "", failure
+		return answer{failure: failure}, ""
 	}
-	life := defaultTokenLife
 	if seconds, _ := strconv.ParseFloat(strings.Trim(string(response.ExpiresIn), `"`), 64); seconds > 0 {
-		life = time.Duration(min(seconds, maxTokenLife.Seconds()) * float64(time.Second))
+		got.renewAt = asked.Add(time.Duration(min(seconds, maxTokenLife.Seconds())*float64(time.Second)) * 3 / 4)
 	}
-	return &token{header: "Bearer " + value, renewAt: asked.Add(life * 3 / 4), method: m, form: form}, response.RefreshToken, nil
+	if verdict.LeftOrigin(resp.Request) && !t.anonymous() {
+		got.doubt = verdict.TokenRedirected
+	}
+	return answer{token: got}, response.RefreshToken
 }
 
 // loginForGET puts an identity token in the place of a missing password, as containerd does.
@@ -192,6 +179,9 @@ func (t *Transport) tokenRequest(onBehalfOf *http.Request, m *method, grant url.
 	}
 	if grant == nil {
 		realm.RawQuery = parameters.Encode()
+		if login := t.loginForGET(); login != "" {
+			req.Header.Set("Authorization", "Basic "+login)
+		}
 		return req
 	}
 

@@ -2,6 +2,8 @@ package auth
 
 import (
 	"cmp"
+	"context"
+	"errors"
 	"net/http"
 	"net/url"
 	"slices"
@@ -9,7 +11,6 @@ import (
 	"time"
 	"unicode"
 
-	"github.com/ctxchain/ctxchain/internal/ptr"
 	"github.com/ctxchain/ctxchain/keychain"
 	"github.com/ctxchain/ctxchain/resolve/internal/replay"
 	"github.com/ctxchain/ctxchain/resolve/internal/verdict"
@@ -18,6 +19,8 @@ import (
 const (
 	// maxTries ends a handshake with a registry that offers something new each time.
 	maxTries = 8
+	// firstPatience is how long the first request to a registry may hold up others.
+	firstPatience = time.Second
 	// openLife is how long a ping without a challenge saves the next.
 	openLife = 5 * time.Second
 )
@@ -35,59 +38,83 @@ const (
 // It belongs to one goroutine, so it has no lock.
 type handshake struct {
 	*Transport
-	req    *http.Request // a copy of the caller's, which is also the first that is sent
-	header http.Header   // as the caller gave it
-	sent   bool
+	req *http.Request
 
-	queue     []*method
-	failed    []failedTry
-	offered   []*method        // by the repository or by /v2/
-	unusable  *verdict.Failure // why a challenge could not be answered
-	firstDone func()           // set while other requests wait for this one's challenge
+	queue    []*method
+	failed   []failedTry
+	offered  []*method        // by the repository or by /v2/
+	unusable *verdict.Failure // why a challenge could not be answered
+
+	resp *http.Response // the outcome, once there is one
+	err  error
 }
 
 func (h *handshake) run() (*http.Response, error) {
-	defer h.releaseOthers()
-	for m := h.firstMethod(); m != nil; m = h.nextMethod() {
-		authorization, failure := h.authorization(m)
-		if failure != nil {
-			h.afterTokenFailure(m, failure)
-			continue
-		}
-		resp, err := h.send(authorization)
-		if err != nil {
-			h.discardFailed(nil)
-			return nil, err
-		}
-		v := verdict.Of(resp, nil)
-		mayBePartial := h.List && !h.anonymous() && v.Next == verdict.Done
-		if v.Reauthenticate || (m.kind == none && (mayBePartial || isLoginPage(resp))) {
-			h.afterRejection(m, resp, v)
-			continue
-		}
-
-		h.discardFailed(nil)
-		if h.method = m; !v.Retry && !v.Refused() {
-			h.remember(m)
-		}
-		if resp.StatusCode == http.StatusUnauthorized { // or else the verdict would be to reauthenticate
-			return h.answerOtherHost(h.req, resp)
-		}
-		return resp, nil
+	if !h.Registry.asked.Load() {
+		h.askFirst()
 	}
-	return h.mostTelling()
+	for h.resp == nil && h.err == nil {
+		h.step()
+	}
+	return h.resp, h.err
 }
 
-// send sends the request with this Authorization header, or with none.
-func (h *handshake) send(authorization string) (*http.Response, error) {
-	out := h.req
-	if h.sent { // the layers below may still be reading it
-		out = ptr.To(*h.req)
+// askFirst lets a burst of requests to a new registry share one challenge. One
+// takes its first step, and the others wait until that has filled the cache.
+func (h *handshake) askFirst() {
+	ctx, cancel := context.WithTimeout(h.req.Context(), firstPatience)
+	defer cancel()
+	step := func() bool {
+		h.step()
+		return true
 	}
-	out.Header, h.sent = withAuthorization(h.header, authorization), true
-	h.sentAt = time.Now()
-	return h.Next.RoundTrip(out)
+	_, err := h.Registry.first.Do(ctx, "", step, func(done bool) bool { return done })
+	if err != nil && !errors.Is(err, ctx.Err()) { // the transport has panicked
+		h.err = err
+	}
+	h.Registry.asked.Store(true)
 }
+
+// step tries the next method, and sets the outcome if there is nothing more to try.
+func (h *handshake) step() {
+	m := h.nextMethod()
+	if m == nil {
+		h.resp, h.err = h.mostTelling() //nolint:bodyclose // it is the outcome
+		return
+	}
+	authorization, failure := h.authorization(m)
+	if failure != nil {
+		h.afterTokenFailure(m, failure)
+		return
+	}
+	resp, err := h.send(h.req, authorization) //nolint:bodyclose // it becomes the outcome, or is read into memory
+	v := verdict.Of(resp, err)
+	mayBePartial := h.needsLogin() && v.Next == verdict.Done
+	switch {
+	case err != nil:
+		h.err = err
+	case v.Reauthenticate, m.kind == none && (mayBePartial || isLoginPage(resp)):
+		h.afterRejection(m, resp, v)
+		return
+	case mayBePartial && verdict.LeftOrigin(resp.Request) && strings.HasPrefix(resp.Request.URL.Path, "/v2/"):
+		verdict.Discard(resp)
+		h.err = errListRedirected
+	case resp.StatusCode == http.StatusUnauthorized && !h.needsLogin(): // another host's, or the verdict would be to reauthenticate
+		h.resp, h.err = h.answerOtherHost(resp) //nolint:bodyclose // it is the outcome
+	default:
+		h.resp = resp
+	}
+	h.discardFailed(nil)
+	if h.method = m; err == nil && !v.Retry && !v.Refused() {
+		h.remember(m)
+	}
+}
+
+var errListRedirected = verdict.New(verdict.NextHost, (&keychain.Error{
+	Reason:  keychain.Blocked,
+	Message: "the registry redirects the list to another registry, and no credential follows a redirect",
+	Hint:    "name the repository by that host",
+}).ShowToTenant())
 
 func (h *handshake) firstMethod() *method {
 	switch {
@@ -96,22 +123,24 @@ func (h *handshake) firstMethod() *method {
 	case h.Credential.RegistryToken != "":
 		return methodRegistryToken
 	}
-	if h.cached = h.cachedMethod(); h.cached == nil {
-		if h.firstDone = h.Registry.awaitFirst(h.req.Context()); h.firstDone == nil {
-			h.cached = h.cachedMethod()
-		}
-	}
-	if h.cached != nil && h.canAnswer(h.cached) {
+	if h.cached = h.cachedMethod(); h.cached != nil && h.canAnswer(h.cached) {
 		return h.cached
 	}
 	if !replay.Repeatable(h.req) { // its body would be gone before the challenge is known
 		h.askRoot()
 	}
-	return cmp.Or(h.nextMethod(), methodNone)
+	return cmp.Or(h.dequeue(), methodNone)
 }
 
 // nextMethod returns nil if there is none, or the request cannot be sent again.
-func (h *handshake) nextMethod() (m *method) {
+func (h *handshake) nextMethod() *method {
+	if len(h.failed) == 0 {
+		return h.firstMethod()
+	}
+	return h.dequeue()
+}
+
+func (h *handshake) dequeue() (m *method) {
 	if len(h.queue) > 0 && len(h.failed) < maxTries && replay.Possible(h.req) {
 		m, h.queue = h.queue[0], h.queue[1:]
 	}
@@ -129,18 +158,8 @@ func (h *handshake) enqueue(methods ...*method) {
 	slices.SortStableFunc(h.queue, func(a, b *method) int { return cmp.Compare(b.kind, a.kind) })
 }
 
-func (h *handshake) releaseOthers() {
-	if h.firstDone != nil {
-		h.firstDone()
-		h.firstDone = nil
-	}
-}
-
 // authorization returns the Authorization header for a method.
 func (h *handshake) authorization(m *method) (header string, failure *verdict.Failure) {
-	if m.kind != none {
-		h.releaseOthers()
-	}
 	switch m.kind {
 	case none:
 	case basic:
@@ -151,7 +170,7 @@ func (h *handshake) authorization(m *method) (header string, failure *verdict.Fa
 		if failure = h.getToken(h.req, m); failure != nil {
 			return "", failure
 		}
-		return h.token.header, nil
+		return "Bearer " + h.token.value, nil
 	}
 	if strings.ContainsFunc(header, unicode.IsControl) {
 		return "", errControlCharacter
@@ -239,7 +258,7 @@ func (h *handshake) ping() []*method {
 	req := newRequest(h.req.Context(), h.req, http.MethodGet, &url.URL{Host: h.req.URL.Host, Path: h.Registry.PingPath})
 	resp, err := h.Next.RoundTrip(req) //nolint:bodyclose // Discard closes it
 	if verdict.Of(resp, err).Retry || err != nil {
-		if h.List && !h.anonymous() { // otherwise the repository's own response says more
+		if h.needsLogin() { // otherwise the repository's own response says more
 			h.unusable = cmp.Or(h.unusable, h.Explainer().Explain(resp, err))
 		}
 		if err != nil {

@@ -5,7 +5,11 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/google/go-containerregistry/pkg/authn"
+
+	"github.com/ctxchain/ctxchain/internal/rank"
 	"github.com/ctxchain/ctxchain/keychain"
+	"github.com/ctxchain/ctxchain/resolve/internal/guard"
 	"github.com/ctxchain/ctxchain/resolve/internal/replay"
 	"github.com/ctxchain/ctxchain/resolve/internal/verdict"
 )
@@ -26,38 +30,32 @@ func (f failedTry) verdict() verdict.Verdict {
 	return verdict.Of(f.resp, nil)
 }
 
-// weight says how much a try tells about the credential. The higher, the more.
-func (h *handshake) weight(f failedTry) int {
-	switch {
-	case f.method.kind == none, f.deadToken:
-		return 0
-	case len(h.offered) > 0 && !slices.ContainsFunc(h.offered, f.method.equal): // the registry no longer wants it
-		return 1
-	}
+// rank says how much a try tells about the credential.
+func (h *handshake) rank(f failedTry) rank.Rank {
 	switch v := f.verdict(); {
+	case f.method.kind == none, f.deadToken:
+		return rank.Probe
+	case len(h.offered) > 0 && !slices.ContainsFunc(h.offered, f.method.equal):
+		return rank.Unsupported
 	case v.Refused() && f.method.kind == bearer:
-		return 4
+		return rank.LoginRefused
 	case v.Refused():
-		return 3
+		return rank.BasicRefused
 	case f.failure != nil && v.Next == verdict.NextCredential && !v.Retry: // there is no working token endpoint at that realm
-		return 2
+		return rank.Unexplained
 	}
-	return 5
+	return rank.RegistryMayPass
 }
 
-// mostTelling returns the outcome of a handshake in which no method worked.
+// mostTelling returns the outcome of a handshake in which no method worked. Of equal tries, the last counts.
 func (h *handshake) mostTelling() (*http.Response, error) {
-	best := h.failed[0]
-	for _, f := range h.failed[1:] {
-		if h.weight(f) >= h.weight(best) {
-			best = f
-		}
-	}
+	slices.Reverse(h.failed)
+	best, _ := rank.Best(h.failed, h.rank)
 	if i := slices.IndexFunc(h.failed, func(f failedTry) bool { return f.method.kind == none }); i >= 0 && h.rootIsStricter(h.failed[i], best) {
 		best = h.failed[i]
 	}
 	h.method = best.method
-	if h.unusable != nil && best.resp != nil && (h.weight(best) == 0 || best.verdict().Refused()) {
+	if h.unusable != nil && best.resp != nil && (h.rank(best) == rank.Probe || best.verdict().Refused()) {
 		best = failedTry{failure: h.unusable} // the challenge that we could not answer might have worked
 	}
 	if h.List && len(h.offered) > 0 && best.verdict().Next == verdict.Done {
@@ -90,29 +88,28 @@ func (h *handshake) discardFailed(except *http.Response) {
 	}
 }
 
-// answerOtherHost answers the challenge of a host that the registry has
-// redirected req to. It does so anonymously, since no credential follows a redirect.
-func (t *Transport) answerOtherHost(req *http.Request, resp *http.Response) (*http.Response, error) {
-	guest, req := t.asGuest(), req.WithContext(verdict.AsGuest(req.Context()))
-	if strings.HasSuffix(resp.Request.URL.Path, req.URL.Path) { // the repository has the same name there
-		guest.Scopes = t.Scopes
+// answerOtherHost answers the challenge of a host that the registry has redirected
+// the request to. It does so anonymously, since no credential follows a redirect.
+func (h *handshake) answerOtherHost(resp *http.Response) (*http.Response, error) {
+	guest := Transport{Next: h.Next, Registry: h.Registry, Credential: &authn.AuthConfig{}, Workload: h.Workload, Tenant: h.Tenant, Secrets: h.Secrets}
+	if strings.HasSuffix(resp.Request.URL.Path, h.req.URL.Path) { // the repository has the same name there
+		guest.Scopes = h.Scopes
 	}
 	offered, unusable := guest.offeredBy(resp)
 	switch {
 	case len(offered) == 0 && unusable != nil:
 		return nil, unusable
-	case len(offered) == 0 || offered[0].kind != bearer || !replay.Repeatable(req):
+	case len(offered) == 0 || offered[0].kind != bearer || !replay.Repeatable(h.req):
 		return resp, nil
 	}
-	token, failure := guest.requestToken(req, offered[0])
-	switch {
-	case failure != nil && failure.Next == verdict.NextCredential && !failure.Retry:
-		return resp, nil
-	case failure != nil:
-		return nil, failure.Failure
+	// The response may be to another call's request, whose context is not ours.
+	again := resp.Request.WithContext(guard.ReferralOf(resp.Request).Mark(verdict.AsGuest(h.req.Context())))
+	switch got := guest.requestToken(again, offered[0]); {
+	case got.token != nil:
+		h.Secrets.with(got.token.value)
+		return h.send(again, "Bearer "+got.token.value)
+	case got.failure.Next != verdict.NextCredential || got.failure.Retry:
+		return nil, got.failure
 	}
-	t.Secrets.add(token.value())
-	again := resp.Request.WithContext(verdict.AsGuest(resp.Request.Context()))
-	again.Header = withAuthorization(again.Header, token.header)
-	return t.Next.RoundTrip(again)
+	return resp, nil
 }

@@ -5,144 +5,171 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptrace"
-	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/ctxchain/ctxchain/internal/bounded"
-	"github.com/ctxchain/ctxchain/internal/netfault"
+	"github.com/ctxchain/ctxchain/internal/flight"
 	"github.com/ctxchain/ctxchain/resolve/internal/verdict"
 )
 
-// maxCachedToken keeps a registry that a tenant runs from filling our memory.
-const maxCachedToken = 32 << 10
+const (
+	// maxCachedToken keeps a registry that a tenant runs from filling our memory.
+	maxCachedToken = 32 << 10
+	// A call waits for another's token request for half of its own time, within these limits. Then it sends a second.
+	leastPatience, mostPatience = 500 * time.Millisecond, 3 * time.Second
+	// lingerTime is how long a token request goes on after its caller has left. Each may hold
+	// megabytes, so only maxLingering of a namespace's do.
+	lingerTime, maxLingering = 30 * time.Second, 8
+)
 
 // A token is a bearer token. It is never changed.
 type token struct {
-	header  string // "Bearer ..."
+	value   string
 	renewAt time.Time
-	method  *method
-	form    tokenForm   // how it was asked for
-	untried []tokenForm // how else it could have been
+	form    tokenForm // how it was asked for
+	// doubt, unless it is nil, says why it may be the token of anonymous access, though we have a login.
+	doubt *verdict.Failure
 }
 
-func (t *token) value() string { return strings.TrimPrefix(t.header, "Bearer ") }
+// An answer is what a token endpoint gave: a token, or why it gave none.
+type answer struct {
+	token   *token
+	failure *verdict.Failure
+	from    *method
+	untried []tokenForm // how else it could have been asked
+	// serves reports whether a failure also stands for a call that has waited for it.
+	serves func(context.Context) bool
+}
 
 // getToken sets t.token to a token for m, unless it is one already.
 func (t *Transport) getToken(req *http.Request, m *method) *verdict.Failure {
-	if t.token != nil && t.token != t.dead && t.token.method.equal(m) {
-		return nil
+	if t.token == nil || t.token == t.dead || !t.from.equal(m) {
+		// After one dead token the next counts as new, whoever asked for it, so that the handshake ends.
+		t.answer, t.newToken = t.cachedToken(m), t.dead != nil
 	}
-	got, isNew, failure := t.sharedToken(req, m)
-	if t.token, t.newToken = got, isNew; failure != nil {
-		t.untried = failure.untried
-		return failure.Failure
+	if t.token == nil {
+		t.answer, t.newToken = t.sharedToken(req, m), true
 	}
-	t.untried = got.untried
-	t.Secrets.add(got.value())
+	if t.token == nil {
+		return t.failure
+	}
+	t.Secrets.with(t.token.value)
+	if t.List {
+		return t.token.doubt
+	}
 	return nil
 }
 
-// cachedToken returns nil unless the cache has a token that is still good.
-func (t *Transport) cachedToken(key key) *token {
-	if got, ok := t.Registry.Cache.tokens.Get(key); ok && t.only == nil && got != t.dead && time.Now().Before(got.renewAt) {
+// cachedToken returns the zero value unless the cache has a token that is still good.
+func (t *Transport) cachedToken(m *method) answer {
+	if got, ok := t.Registry.Cache.tokens.Get(t.tokenKey(m)); ok && t.only == nil && got.token != t.dead && time.Now().Before(got.token.renewAt) {
 		return got
 	}
-	return nil
+	return answer{}
 }
 
-func (t *Transport) cacheToken(got *token) {
-	if len(got.header) <= maxCachedToken {
-		t.Registry.Cache.tokens.Put(t.tokenKey(got.method), got, bounded.Charge{Owner: t.Tenant, Bytes: len(got.header) + got.method.size()})
+func (t *Transport) cacheToken(got answer) {
+	if size := len(got.token.value); size <= maxCachedToken {
+		t.Registry.Cache.tokens.Put(t.tokenKey(got.from), got, bounded.Charge{Owner: t.Tenant, Bytes: size + got.from.size()})
 	}
 }
 
-// sharedToken returns a cached token or a new one. Concurrent calls with one credential share the request for it.
-func (t *Transport) sharedToken(req *http.Request, m *method) (_ *token, isNew bool, _ *tokenFailure) {
-	ctx, key := req.Context(), t.tokenKey(m)
-	if cached := t.cachedToken(key); cached != nil {
-		// After one dead token the next counts as new, whoever asked for it, so that the handshake ends.
-		return cached, t.dead != nil, nil
+// sharedToken asks for a token. Concurrent calls with one credential share the request.
+func (t *Transport) sharedToken(req *http.Request, m *method) answer {
+	ctx, requests, key := req.Context(), &t.Registry.Cache.requests, fmt.Sprintf("%x %d", t.tokenKey(m), t.only)
+	own, req := *t, req.Clone(ctx) // the request may outlive the call
+	var asking atomic.Bool
+	ask := func() answer {
+		asking.Store(true)
+		overdue := time.AfterFunc(mostPatience, func() { requests.Forget(key) })
+		defer overdue.Stop()
+		return own.fetchToken(req, m)
 	}
-	if t.only != nil {
-		key = newKey(t.Registry, nil, string(key.sum[:]), string(t.only))
-	}
-	for {
-		var own *tokenJob
-		job, ended := t.Registry.Cache.jobs.Do(ctx, key, tokenPatience, func() *tokenJob {
-			own = &tokenJob{Transport: *t, req: req.Clone(ctx), method: m}
-			return own
-		})
-		switch {
-		case !ended:
-			lost := verdict.NewNoResponse(t.tokenRequest(req, m, nil), &job.progress, ctx.Err())
-			return nil, false, &tokenFailure{Failure: t.Explainer().Explain(nil, lost)}
-		case job.failure == nil:
-			return job.token, true, nil
-		case job == own || !job.cutShort || !hasTime(ctx):
-			return nil, false, job.failure
+	for ctx.Err() == nil {
+		deadline, _ := ctx.Deadline()
+		share := requests.Go(key, ask)
+		got, ok := share.Wait(ctx, time.Now().Add(min(max(time.Until(deadline)/2, leastPatience), mostPatience)))
+		if !ok && !asking.Load() && ctx.Err() == nil {
+			share = share.Or(requests.Go(key+"again", ask))
+		}
+		if !ok {
+			got, ok = share.Wait(ctx, time.Time{})
+		}
+		if ok && (got.token != nil || got.serves(ctx)) {
+			return got
 		}
 	}
+	return answer{failure: verdict.NoResponse(t.tokenRequest(req, m, nil), &t.Registry.tokenProgress, nil)}
 }
 
-// hasTime reports whether the deadline is too far off to cut a request's retries short.
-func hasTime(ctx context.Context) bool {
-	deadline, ok := ctx.Deadline()
-	return ctx.Err() == nil && (!ok || time.Until(deadline) > tokenPatience)
-}
-
-// A tokenJob gets one token for all the calls that wait for it, and for the cache.
-type tokenJob struct {
-	Transport // a copy of that of the call that began it
-	req       *http.Request
-	method    *method
-	progress  netfault.Progress
-
-	token    *token
-	failure  *tokenFailure
-	cutShort bool // it might have succeeded, had the call that began it had more time
-}
-
-// Run implements flight.Job.
-func (j *tokenJob) Run() {
-	if j.token = j.cachedToken(j.tokenKey(j.method)); j.token != nil { // another job has just ended
-		return
+// fetchToken gets one token for all the calls that wait for it, and for the cache.
+func (t *Transport) fetchToken(req *http.Request, m *method) (got answer) {
+	if got = t.cachedToken(m); got.token != nil { // another request has just ended
+		return got
 	}
-	// No caller can catch a panic or runtime.Goexit of the transport on this goroutine.
-	j.failure = &tokenFailure{Failure: verdict.Malformed("the transport has ended the token request's goroutine")}
-	defer func() {
-		if p := recover(); p != nil {
-			j.failure.Failure = j.Explainer().Explain(nil, fmt.Errorf("the transport panics: %v", p))
-		}
-	}()
-	ctx, cancel := j.Registry.Cache.logins.detach(j.req.Context())
+	ctx, cancel := t.detach(req.Context())
 	defer cancel()
-	j.token, j.failure = j.requestToken(j.req.WithContext(httptrace.WithClientTrace(ctx, j.progress.Hooks())), j.method)
-	switch {
-	case j.failure != nil:
-		j.cutShort = ctx.Err() != nil || (j.failure.Retry && !hasTime(j.req.Context()))
-	case j.only == nil: // a token in another form is cached only once the registry has taken it
-		j.cacheToken(j.token)
+	got = t.catch(func() answer {
+		return t.requestToken(req.WithContext(httptrace.WithClientTrace(ctx, t.Registry.tokenProgress.Hooks())), m)
+	})
+	if abandoned := ctx.Err() != nil; got.token == nil {
+		got.serves = func(other context.Context) bool { return !abandoned && got.failure.Serves(ctx, other) }
+	} else if t.only == nil { // a token in another form is cached only once the registry has taken it
+		t.cacheToken(got)
+	}
+	return got
+}
+
+// catch makes a failure of a transport's panic, in a goroutine where no caller could recover from it.
+func (t *Transport) catch(ask func() answer) (got answer) {
+	if err := <-flight.Catch(func() { got = ask() }); err != nil {
+		got.failure = t.Explainer().Explain(nil, fmt.Errorf("the transport has failed: %w", err))
+	}
+	return got
+}
+
+// detach returns the context for a token request that goes on after its caller has left.
+// A token that arrives late still serves later calls, and may come with the only refresh token that works.
+func (t *Transport) detach(caller context.Context) (context.Context, context.CancelFunc) {
+	ctx, cancel := context.WithCancel(verdict.Detach(caller))
+	stop := context.AfterFunc(caller, func() {
+		defer cancel()
+		if release := t.Registry.Cache.lingering.TryAcquire(t.Tenant); release != nil {
+			defer release()
+			select {
+			case <-time.After(lingerTime):
+			case <-t.Registry.Cache.logins.Life.Done():
+			case <-ctx.Done():
+			}
+		}
+	})
+	return ctx, func() {
+		stop()
+		cancel()
 	}
 }
 
 // dropToken is for a token that the registry has not taken. A new one stays with
 // the call, for a GET that asks for the reason, but serves no other call.
 func (t *Transport) dropToken() {
-	if t.newToken {
-		t.Registry.Cache.tokens.DeleteIf(t.tokenKey(t.token.method), func(cached *token) bool { return cached == t.token })
-	} else {
+	if !t.newToken {
 		t.dead = t.token // not forgotten, so that all who find it dead share the request for the next
+	} else if t.cachedToken(t.from).token == t.token {
+		t.Registry.Cache.tokens.Evict(t.tokenKey(t.from))
 	}
 }
 
 // remember caches how the registry has let a request in.
 func (t *Transport) remember(m *method) {
 	isNewToken := m.kind == bearer && t.newToken
-	if isNewToken {
-		t.preferForm(m, t.token.form)
+	if forms := &t.Registry.Cache.logins.forms; isNewToken && t.token.form != t.tokenForms()[0] && t.token.doubt == nil {
+		forms.Put(t.loginKey(m), t.token.form, bounded.Charge{Owner: t.Tenant})
+	} else if isNewToken {
+		forms.Evict(t.loginKey(m))
 	}
 	if isNewToken && t.only != nil {
-		t.cacheToken(t.token)
+		t.cacheToken(t.answer)
 	}
 	// No header is what is tried first anyway, unless the cache says otherwise.
 	if isNewToken || (m != t.cached && (m.kind != none || t.cached != nil)) {

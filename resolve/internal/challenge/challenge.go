@@ -8,6 +8,7 @@ package challenge
 import (
 	"errors"
 	"net/http"
+	"regexp"
 	"strings"
 )
 
@@ -33,81 +34,34 @@ type Challenge struct {
 }
 
 // Parse returns all the challenges in a response's header, in order.
-func Parse(header http.Header) ([]Challenge, error) {
-	lines, size := header.Values("WWW-Authenticate"), 0
-	for _, line := range lines {
-		size += len(line) + 1
-	}
-	if size > MaxSize+1 {
+func Parse(header http.Header) (challenges []Challenge, _ error) {
+	lines := header.Values("WWW-Authenticate")
+	if len(strings.Join(lines, ",")) > MaxSize {
 		return nil, ErrTooLarge
 	}
-	var challenges []Challenge
 	for _, line := range lines { // several lines are one list, so a challenge may go on in the next
-		challenges = parseLine(challenges, line)
+		for _, m := range word.FindAllStringSubmatch(","+line, -1) {
+			separator, name, isParameter, quoted, plain := m[1], m[2], m[3] != "", m[4], m[5]
+			switch {
+			case isParameter && len(challenges) > 0:
+				challenges[len(challenges)-1].set(name, escape.ReplaceAllString(quoted, "$1")+plain)
+			case !isParameter && name != "" && strings.Contains(separator, ","): // any other is a token68, which neither Basic nor Bearer has
+				challenges = append(challenges, Challenge{Scheme: strings.ToLower(name)})
+			}
+		}
 	}
 	return challenges, nil
 }
 
-func parseLine(challenges []Challenge, line string) []Challenge {
-	const space = " \t"
-	for startsElement := true; ; {
-		rest := strings.TrimLeft(line, space+",")
-		if rest == "" {
-			return challenges
-		}
-		startsElement = startsElement || strings.Contains(line[:len(line)-len(rest)], ",")
-		name, rest := cutAny(rest, space+",=")
-		value, isParameter := strings.CutPrefix(strings.TrimLeft(rest, space), "=")
-		switch {
-		case isParameter:
-			if value, rest = cutValue(strings.TrimLeft(value, space)); len(challenges) > 0 {
-				challenges[len(challenges)-1].set(name, value)
-			}
-		case startsElement:
-			challenges = append(challenges, Challenge{Scheme: strings.ToLower(name)})
-		default: // a token68, which neither Basic nor Bearer has
-		}
-		line, startsElement = rest, false
-	}
-}
-
-// cutValue reads a token or a quoted string: https://www.rfc-editor.org/rfc/rfc9110#section-5.6.4.
-func cutValue(s string) (value, rest string) {
-	if !strings.HasPrefix(s, `"`) {
-		return cutAny(s, " \t,")
-	}
-	var unquoted strings.Builder
-	for i := 1; i < len(s); i++ {
-		switch {
-		case s[i] == '"':
-			return unquoted.String(), s[i+1:]
-		case s[i] == '\\' && i+1 < len(s):
-			i++
-		}
-		unquoted.WriteByte(s[i])
-	}
-	return unquoted.String(), ""
-}
-
-func cutAny(s, separators string) (before, rest string) {
-	if i := strings.IndexAny(s, separators); i >= 0 {
-		return s[:i], s[i:]
-	}
-	return s, ""
-}
+var (
+	// word matches a scheme, or a parameter with a quoted string or a token: https://www.rfc-editor.org/rfc/rfc9110#section-5.6.4.
+	word   = regexp.MustCompile(`(?s)([ \t,]*)([^ \t,=]*)(?:[ \t]*(=)[ \t]*(?:"((?:\\.|[^"])*)"?|([^ \t,]*)))?`)
+	escape = regexp.MustCompile(`(?s)\\(.)`)
+)
 
 func (c *Challenge) set(name, value string) {
-	value = strings.Clone(value) // so that a cached value does not keep the whole header alive
-	switch strings.ToLower(name) {
-	case "realm":
-		c.Realm = value
-	case "service":
-		c.Service = value
-	case "scope":
-		c.Scope = value
-	case "error":
-		c.Error = value
-	case "error_description":
-		c.ErrorDescription = value
+	fields := map[string]*string{"realm": &c.Realm, "service": &c.Service, "scope": &c.Scope, "error": &c.Error, "error_description": &c.ErrorDescription}
+	if field := fields[strings.ToLower(name)]; field != nil {
+		*field = strings.Clone(value) // so that a cached value does not keep the whole header alive
 	}
 }

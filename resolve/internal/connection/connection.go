@@ -5,7 +5,6 @@ package connection
 
 import (
 	"net/http"
-	"net/http/httptrace"
 	"sync/atomic"
 	"time"
 
@@ -40,7 +39,7 @@ type Transport struct {
 	plainUntil atomic.Int64 // in Unix seconds
 }
 
-// RoundTrip implements http.RoundTripper. Its error for a request without a response is a *verdict.NoResponse.
+// RoundTrip implements http.RoundTripper. Its error is a *verdict.Failure.
 func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
 	switch {
 	case req.URL.Scheme != "":
@@ -81,29 +80,20 @@ func (t *Transport) sendPlainFirst(req *http.Request) (*http.Response, error) {
 // lacksTLS reports whether a request by HTTPS found nobody who speaks TLS. A bad
 // certificate does not count: plain HTTP would hand the credential to whoever forged it.
 func lacksTLS(err error) bool {
-	lost, ok := errs.AsType[*verdict.NoResponse](err)
-	if !ok {
-		return false
-	}
-	kind := lost.Fault.Kind
-	return kind == netfault.PlainHTTP || (lost.Fault.Unsent && kind != netfault.DNS && !kind.IsTLS())
+	fault := verdict.FaultOf(err)
+	return fault.Kind == netfault.PlainHTTP || (fault.Unsent && fault.Kind != netfault.DNS && !fault.Kind.IsTLS())
 }
 
 func (t *Transport) send(req *http.Request, scheme string) (*http.Response, error) {
 	out := ptr.To(*req)
-	if req.URL.Scheme != scheme {
-		out.URL = ptr.To(*req.URL)
-		out.URL.Scheme = scheme
-	}
+	out.URL = ptr.To(*req.URL)
+	out.URL.Scheme = scheme
 	var err error
 	if out.Body, err = replay.Body(req); err != nil {
 		return nil, unreadableBody(err)
 	}
-	progress := new(netfault.Progress)
-	hooks := progress.Hooks()
-	ctx, dial := guard.Watch(out, t.Base, hooks)
-	sent := out.WithContext(httptrace.WithClientTrace(ctx, hooks))
-	resp, err := t.withIdentity(sent)
+	ctx, dial := guard.Watch(out, t.Base)
+	resp, err := t.withIdentity(out.WithContext(ctx))
 	if err == nil && resp.Body == nil {
 		resp.Body = http.NoBody
 	}
@@ -111,7 +101,7 @@ func (t *Transport) send(req *http.Request, scheme string) (*http.Response, erro
 		return nil, verdict.New(verdict.NextHost, refusal)
 	}
 	if err != nil {
-		return nil, verdict.NewNoResponse(out, progress, err)
+		return nil, verdict.NoResponse(out, &dial.Progress, err)
 	}
 	resp.Request = out.WithContext(dial.Record(out.Context()))
 	return resp, nil
@@ -121,18 +111,14 @@ func (t *Transport) withIdentity(req *http.Request) (*http.Response, error) {
 	if t.Identified == nil || verdict.IsGuest(req) {
 		return t.Next.RoundTrip(req)
 	}
-	if len(t.Header) == 0 {
-		return t.Identified.RoundTrip(req)
-	}
-	out := *req
-	out.Header = req.Header.Clone()
+	out := req.Clone(req.Context())
 	for name, values := range t.Header {
 		// The answer to a challenge wins over a configured Authorization, as in containerd.
 		if name = http.CanonicalHeaderKey(name); name != "Authorization" || req.Header.Get(name) == "" {
 			out.Header[name] = values
 		}
 	}
-	return t.Identified.RoundTrip(&out)
+	return t.Identified.RoundTrip(out)
 }
 
 // unreadableBody keeps the Reason of a body that is itself read from a registry, as in a copy.

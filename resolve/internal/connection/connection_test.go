@@ -11,7 +11,6 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/ctxchain/ctxchain/internal/errs"
 	"github.com/ctxchain/ctxchain/internal/test/memhttp"
 	"github.com/ctxchain/ctxchain/internal/test/rig"
 	"github.com/ctxchain/ctxchain/keychain"
@@ -56,9 +55,9 @@ func TestScheme(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			next, req := memhttp.New(memhttp.On(plain, memhttp.Manifest), memhttp.On(secure, memhttp.Fail(tt.tlsErr))), ownRequest(t, "GET", nil)
 			req.URL.Scheme = tt.scheme
-			_, lost := errs.AsType[*verdict.NoResponse](send(&connection.Transport{Next: next, AllowPlain: tt.allowPlain, OnlyPlain: tt.onlyPlain}, req))
+			fault := verdict.FaultOf(send(&connection.Transport{Next: next, AllowPlain: tt.allowPlain, OnlyPlain: tt.onlyPlain}, req))
 			rig.Equal(t, "requests", next.Take(), tt.want)
-			rig.Equal(t, "the error is a NoResponse", lost, tt.want[len(tt.want)-1] == secure)
+			rig.Equal(t, "there was no response", fault.Text != "", tt.want[len(tt.want)-1] == secure)
 			rig.Equal(t, "the caller's scheme", req.URL.Scheme, tt.scheme)
 		})
 	}

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"crypto/tls"
-	"io"
 	"net"
 	"net/http"
 	"net/http/httptrace"
@@ -26,51 +25,43 @@ import (
 // a connection that was opened for another request. Those run in the transport's
 // goroutines, so the fields that change are atomic.
 type Dial struct {
+	netfault.Progress
 	url      *url.URL
 	referral Referral
 	cancel   context.CancelFunc // nil unless there is an address to judge
+	// proxiedIfHTTP2 stands in for noticeProxy, since HTTP/2 names the server in GetConn even through a proxy.
+	proxiedIfHTTP2 bool
 
 	proxied atomic.Bool // the connection is to a proxy, and the name is the proxy's to judge
-	reached atomic.Pointer[class]
+	reached atomic.Pointer[netip.Addr]
 	refusal atomic.Pointer[keychain.Error]
 }
 
 type dialKey struct{}
 
-// Watch adds to the hooks, and returns the context with which to send req. base is
-// the transport that will carry it. Pass that one's outcome to [Dial.End].
-func Watch(req *http.Request, base http.RoundTripper, hooks *httptrace.ClientTrace) (context.Context, *Dial) {
+// Watch returns the context with which to send req. base is the transport that
+// will carry it. Pass that one's outcome to [Dial.End].
+func Watch(req *http.Request, base http.RoundTripper) (context.Context, *Dial) {
 	d := &Dial{url: req.URL, referral: ReferralOf(req)}
-	ctx := req.Context()
-	standard, known := base.(*http.Transport)
-	if known {
+	hooks := d.Hooks()
+	hooks.GotConn = d.gotConn
+	if standard, known := base.(*http.Transport); known {
 		d.proxied.Store(usesProxy(standard.Proxy, req))
 	} else {
-		hooks.GetConn = then(hooks.GetConn, d.noticeProxy)
+		hooks.GetConn, d.proxiedIfHTTP2 = d.noticeProxy, usesProxy(http.ProxyFromEnvironment, req)
 	}
-	hooks.GotConn = then(hooks.GotConn, func(info httptrace.GotConnInfo) {
-		state := tlsState(info.Conn)
-		if !known && state.NegotiatedProtocol == "h2" && usesProxy(http.ProxyFromEnvironment, req) {
-			d.proxied.Store(true) // HTTP/2 names the server in GetConn, even through a proxy
-		}
-		d.gotConn(info.Conn, state)
-	})
-	if d.referral == (Referral{}) {
+	ctx := httptrace.WithClientTrace(req.Context(), hooks)
+	if d.referral == (Referral{}) || isAddress(req.URL.Host) { // whose spelling has said all
 		return ctx, d
 	}
-	if _, err := netip.ParseAddr(dialled(req.URL.Host)); err == nil { // its spelling has said all
-		return ctx, d
-	}
-	hooks.DNSDone = then(hooks.DNSDone, d.resolved)
+	ctx = httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{DNSDone: d.resolved})
 	ctx, d.cancel = context.WithCancel(netfault.WithDialCheck(ctx, d.mayConnect))
 	return ctx, d
 }
 
-func then[T any](first, second func(T)) func(T) {
-	return func(v T) {
-		first(v)
-		second(v)
-	}
+func isAddress(host string) bool {
+	_, err := netip.ParseAddr(dialled(host))
+	return err == nil
 }
 
 func usesProxy(proxy func(*http.Request) (*url.URL, error), req *http.Request) bool {
@@ -83,17 +74,11 @@ func usesProxy(proxy func(*http.Request) (*url.URL, error), req *http.Request) b
 
 // noticeProxy is for a transport whose settings cannot be read. It has a proxy if it connects to another host.
 func (d *Dial) noticeProxy(address string) {
+	d.GetConn(address)
 	port := cmp.Or(d.url.Port(), map[string]string{"http": "80", "https": "443"}[d.url.Scheme])
 	if isASCII(d.url.Host) && !strings.EqualFold(address, net.JoinHostPort(d.url.Hostname(), port)) {
 		d.proxied.Store(true)
 	}
-}
-
-func tlsState(conn net.Conn) tls.ConnectionState {
-	if secure, ok := conn.(interface{ ConnectionState() tls.ConnectionState }); ok {
-		return secure.ConnectionState()
-	}
-	return tls.ConnectionState{}
 }
 
 // check returns why the request must not go to addr, or nil.
@@ -106,7 +91,8 @@ func (d *Dial) check(addr netip.Addr, verified bool) *keychain.Error {
 
 // mayConnect keeps our own transport from connecting at all. That goes on to the name's other addresses.
 func (d *Dial) mayConnect(address string) error {
-	if refusal := d.check(addressOf(address), d.url.Scheme == "https"); refusal != nil {
+	parsed, _ := netip.ParseAddrPort(address)
+	if refusal := d.check(parsed.Addr(), d.url.Scheme == "https"); refusal != nil {
 		return refusal
 	}
 	return nil
@@ -125,11 +111,19 @@ func (d *Dial) resolved(info httptrace.DNSDoneInfo) {
 	}
 }
 
-func (d *Dial) gotConn(conn net.Conn, state tls.ConnectionState) {
-	addr := addressOf(conn.RemoteAddr().String())
-	if addr.IsValid() && !d.proxied.Load() {
-		reached := classOfAddress(addr)
-		d.reached.Store(&reached)
+func (d *Dial) gotConn(info httptrace.GotConnInfo) {
+	d.GotConn(info)
+	var state tls.ConnectionState
+	if secure, ok := info.Conn.(interface{ ConnectionState() tls.ConnectionState }); ok {
+		state = secure.ConnectionState()
+	}
+	if d.proxiedIfHTTP2 && state.NegotiatedProtocol == "h2" {
+		d.proxied.Store(true)
+	}
+	remote, _ := info.Conn.RemoteAddr().(*net.TCPAddr) // a caller's own kind of connection may have none
+	addr := remote.AddrPort().Addr()
+	if !d.proxied.Load() {
+		d.reached.Store(&addr)
 	}
 	refusal := d.check(addr, len(state.VerifiedChains) > 0)
 	if refusal == nil {
@@ -138,19 +132,13 @@ func (d *Dial) gotConn(conn net.Conn, state tls.ConnectionState) {
 	d.refuse(refusal)
 	// HTTP/1.1 writes a request before it looks at its context. HTTP/2 looks first, and its connection may serve others.
 	if state.NegotiatedProtocol != "h2" {
-		_ = conn.Close()
+		_ = info.Conn.Close()
 	}
 }
 
 func (d *Dial) refuse(refusal *keychain.Error) {
 	d.refusal.Store(refusal)
 	d.cancel()
-}
-
-// addressOf returns the zero value for what is no IP address with a port, such as a Unix socket.
-func addressOf(address string) netip.Addr {
-	parsed, _ := netip.ParseAddrPort(address)
-	return parsed.Addr()
 }
 
 // End takes the outcome of the request, and returns why the request was stopped, or nil.
@@ -167,20 +155,9 @@ func (d *Dial) End(resp *http.Response, err error) *keychain.Error {
 	case refusal != nil:
 		_ = resp.Body.Close()
 	default:
-		resp.Body = cancellingBody{resp.Body, d.cancel}
+		resp.Body = netfault.OnClose(resp.Body, d.cancel)
 	}
 	return refusal
-}
-
-// A cancellingBody releases its request's context when it is closed.
-type cancellingBody struct {
-	io.ReadCloser
-	cancel context.CancelFunc
-}
-
-func (b cancellingBody) Close() error {
-	defer b.cancel()
-	return b.ReadCloser.Close()
 }
 
 // Record returns the context for the request that stands in the response. It tells the guards where that came from.
@@ -192,8 +169,8 @@ func (d *Dial) Record(ctx context.Context) context.Context {
 func placeOf(req *http.Request) place {
 	at := place{dialled(req.URL.Host), classOf(req.URL.Host)}
 	if d, ok := req.Context().Value(dialKey{}).(*Dial); ok && at.class == public {
-		if reached := d.reached.Load(); reached != nil {
-			at.class = *reached
+		if reached := d.reached.Load(); reached != nil && reached.IsValid() {
+			at.class = classOfAddress(*reached)
 		}
 	}
 	return at

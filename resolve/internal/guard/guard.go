@@ -13,6 +13,7 @@ import (
 	"path"
 	"strings"
 
+	"github.com/ctxchain/ctxchain/internal/hint"
 	"github.com/ctxchain/ctxchain/internal/regname"
 	"github.com/ctxchain/ctxchain/keychain"
 )
@@ -41,7 +42,7 @@ type place struct {
 // judge the address, once that is known. The zero value is no referral.
 type Referral struct {
 	subject  string // how an error about it begins
-	setting  string // that lifts the guard
+	setting  string // that lifts the guard, which is also its kind of hint
 	lifted   bool
 	registry place
 	from     place // the host that gave the URL, which is the registry unless that has redirected
@@ -72,12 +73,12 @@ func referral(from *http.Request, subject, setting string, lifted bool) Referral
 
 // Realm returns the referral to a token endpoint that the response to from has named, or why that must not be asked.
 func (p *Policy) Realm(from *http.Request, realm *url.URL) (Referral, *keychain.Error) {
-	r := referral(from, "the registry's token realm is ", "AllowPrivateRealm", p.AllowPrivateRealm)
+	r := referral(from, "the registry's token realm is ", hint.AllowPrivateRealm, p.AllowPrivateRealm)
 	if e := r.checkSpelling(realm); e != nil {
 		return r, e
 	}
 	if p.downgrades(from.URL, realm) && !p.AllowPlainRealm {
-		return r, blocked(r.subject+"plain HTTP", "make the realm HTTPS, or "+setting("AllowPlainRealm"))
+		return r, blocked(r.subject+"plain HTTP", hint.AllowPlainRealm, "make the realm HTTPS, or "+setting(hint.AllowPlainRealm))
 	}
 	return r, p.checkBlock(r, realm, "")
 }
@@ -85,12 +86,12 @@ func (p *Policy) Realm(from *http.Request, realm *url.URL) (Referral, *keychain.
 // Redirect returns the referral by a redirect, or why that must not be followed. Plain
 // HTTP is allowed where the content will be verified by its digest.
 func (p *Policy) Redirect(from *http.Request, to *url.URL, verified bool) (Referral, *keychain.Error) {
-	r := referral(from, "the registry redirects to ", "AllowPrivateRedirect", p.AllowPrivateRedirect)
+	r := referral(from, "the registry redirects to ", hint.AllowPrivateRedirect, p.AllowPrivateRedirect)
 	if e := r.checkSpelling(to); e != nil {
 		return r, e
 	}
 	if p.downgrades(from.URL, to) && !verified {
-		return r, blocked(r.subject+"plain HTTP", "to allow that, list the host that it redirects to in resolve.Options.PlainHTTP")
+		return r, blocked(r.subject+"plain HTTP", hint.PlainRedirect, "to allow that, list the host that it redirects to in resolve.Options.PlainHTTP")
 	}
 	// Blocks go by prefix, so what follows the repository's name in the path does no harm.
 	repository, inAPI := strings.CutPrefix(path.Clean(to.Path), "/v2/")
@@ -105,7 +106,7 @@ func (p *Policy) Redirect(from *http.Request, to *url.URL, verified bool) (Refer
 // may be where an image's name could have sent us too.
 func (p *Policy) Foreign(to *url.URL) (Referral, *keychain.Error) {
 	lifted := to.Scheme == "https" || p.allowsPlain(to.Host) || p.AllowPrivateRedirect
-	r := Referral{subject: "the URL is at ", setting: "AllowPrivateRedirect", lifted: lifted}
+	r := Referral{subject: "the URL is at ", setting: hint.AllowPrivateRedirect, lifted: lifted}
 	return r, r.checkSpelling(to)
 }
 
@@ -120,7 +121,7 @@ func (r Referral) check(to place, verified bool) *keychain.Error {
 	case to.class == public, to == r.registry, to == r.from:
 		return nil
 	case to.class == linkLocal, to.class == ambiguous:
-		return blocked(r.subject+string(to.class)+", which is never allowed", "")
+		return blocked(r.subject+string(to.class)+", which is never allowed", "", "")
 	case r.lifted:
 		return nil
 	case to.class == private && (verified || r.registry.class == private):
@@ -129,7 +130,7 @@ func (r Referral) check(to place, verified bool) *keychain.Error {
 		// A registry with an ordinary name that is dialled on loopback is most likely behind a tunnel, and not on this machine.
 		return nil
 	}
-	return blocked(r.subject+string(to.class), "to allow that, "+setting(r.setting))
+	return blocked(r.subject+string(to.class), r.setting, "to allow that, "+setting(r.setting))
 }
 
 // checkBlock leaves the registry's own host alone where no repository is named: a block
@@ -150,7 +151,7 @@ func (p *Policy) checkBlock(r Referral, to *url.URL, repository string) *keychai
 	if source == "" {
 		return nil
 	}
-	e := blocked(r.subject+"a registry that is blocked", "")
+	e := blocked(r.subject+"a registry that is blocked", "", "")
 	e.Message += " by " + source
 	return e
 }
@@ -171,9 +172,9 @@ func setting(field string) string {
 	return "set " + field + " for this registry in resolve.Options.Hosts"
 }
 
-func blocked(message, hint string) *keychain.Error {
-	e := &keychain.Error{Reason: keychain.Blocked, Message: message, Hint: hint}
-	if e.Tenant.Message = message; hint != "" {
+func blocked(message, hintKind, advice string) *keychain.Error {
+	e := &keychain.Error{Reason: keychain.Blocked, Message: message, Hint: advice, HintKind: hintKind, Tenant: keychain.TenantText{Message: message}}
+	if advice != "" {
 		e.Tenant.Hint = "ask the operator to allow that"
 	}
 	return e

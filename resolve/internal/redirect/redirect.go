@@ -69,13 +69,11 @@ func (t *Transport) follow(req *http.Request, resp *http.Response) (*http.Reques
 	if verdict.SameOrigin(from, to) {
 		return next, nil
 	}
-	if verdict.IsForToken(next) && replay.HasBody(next) {
-		blocked := &keychain.Error{
-			Reason:  keychain.Blocked,
-			Message: "the registry's token endpoint redirects to another host, and the credential may not follow",
-			Hint:    "make the registry name that host as its realm",
-		}
-		return nil, verdict.New(verdict.NextHost, blocked.ShowToTenant())
+	switch {
+	case verdict.IsForToken(req) && !verdict.IsRead(req):
+		return nil, verdict.TokenRedirected
+	case next.Method != req.Method: // whatever that host answers to a GET, it does not say that the write was made
+		return nil, verdict.Plain(verdict.Fail, keychain.Blocked, "the registry answers a write by redirecting to a web page of another host, as a login gateway does")
 	}
 	// They stay off every later request, even one that comes back to the registry.
 	next.Header.Del("Authorization")

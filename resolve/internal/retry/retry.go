@@ -9,7 +9,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/ctxchain/ctxchain/internal/errs"
 	"github.com/ctxchain/ctxchain/internal/netfault"
 	"github.com/ctxchain/ctxchain/resolve/internal/replay"
 	"github.com/ctxchain/ctxchain/resolve/internal/verdict"
@@ -31,8 +30,6 @@ const leastSpare = 500 * time.Millisecond
 type Transport struct {
 	Next     http.RoundTripper
 	Schedule Schedule
-	// Listener, unless it is nil, hears of each response that asks for a pause, before the pause.
-	Listener Listener
 	// Outage is shared by all of the call's credentials at one host.
 	Outage *Outage
 }
@@ -41,11 +38,6 @@ type Transport struct {
 // that meets it again is not repeated, or each credential would wait it out anew.
 type Outage struct {
 	last atomic.Pointer[fault]
-}
-
-// A Listener lets other calls obey a Retry-After that this one has met.
-type Listener interface {
-	Paused(resp *http.Response, retryAfter time.Duration)
 }
 
 // A fault is a way in which a host fails. Its status is zero if there was no response.
@@ -68,7 +60,7 @@ func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
 			break
 		}
 		if !Sleep(req.Context(), wait) {
-			return nil, verdict.Interrupted(req.Context(), req)
+			return nil, verdict.Interrupted(req)
 		}
 		again, againErr := t.send(req)
 		if req.Method == http.MethodPut && uploadIsGone(again) {
@@ -87,13 +79,8 @@ func (t *Transport) send(req *http.Request) (*http.Response, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := verdict.Preload(resp); err != nil {
-		return nil, err
-	}
-	if t.Listener != nil && resp.StatusCode >= http.StatusBadRequest {
-		if retryAfter := netfault.RetryAfter(resp.Header); retryAfter > 0 {
-			t.Listener.Paused(resp, retryAfter)
-		}
+	if failure := verdict.Preload(resp); failure != nil {
+		return nil, failure
 	}
 	return resp, nil
 }
@@ -116,8 +103,7 @@ func (t *Transport) wait(ctx context.Context, try int, retryAfter time.Duration)
 
 // safeToRepeat is false for a chunk that the registry may have stored without acknowledging it.
 func safeToRepeat(req *http.Request, err error) bool {
-	lost, _ := errs.AsType[*verdict.NoResponse](err)
-	return replay.Possible(req) && (req.Method != http.MethodPatch || (lost != nil && lost.Fault.Unsent))
+	return replay.Possible(req) && (req.Method != http.MethodPatch || verdict.FaultOf(err).Unsent)
 }
 
 func uploadIsGone(resp *http.Response) bool {
@@ -127,10 +113,8 @@ func uploadIsGone(resp *http.Response) bool {
 
 // Sleep reports false if ctx ends first.
 func Sleep(ctx context.Context, d time.Duration) bool {
-	timer := time.NewTimer(d)
-	defer timer.Stop()
 	select {
-	case <-timer.C:
+	case <-time.After(d):
 		return true
 	case <-ctx.Done():
 		return false

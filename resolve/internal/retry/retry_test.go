@@ -34,7 +34,9 @@ func send(ctx context.Context, t *testing.T, layer *retry.Transport, method stri
 
 func TestWhatIsRepeated(t *testing.T) {
 	status := func(status int, header ...string) memhttp.Responder { return memhttp.Respond(status, "", header...) }
-	lost := func(fault netfault.Fault) memhttp.Responder { return memhttp.Fail(&verdict.NoResponse{Fault: &fault}) }
+	lost := func(fault netfault.Fault) memhttp.Responder {
+		return memhttp.Fail(&verdict.Failure{Verdict: verdict.Verdict{Next: verdict.NextHost, Retry: fault.Passing}, Fault: &fault})
+	}
 	cutOff := func(*http.Request) (*http.Response, error) {
 		return &http.Response{StatusCode: http.StatusOK, Body: io.NopCloser(iotest.ErrReader(io.ErrUnexpectedEOF))}, nil
 	}

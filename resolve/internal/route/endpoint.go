@@ -1,19 +1,14 @@
 package route
 
-import (
-	"fmt"
-	"io"
-)
-
 // DefaultRoot is the API root that the distribution specification gives.
 const DefaultRoot = "/v2"
 
-// A Purpose is what a request is for, which decides the hosts that may serve it.
-type Purpose int
+// A Purpose is what a request is for, which decides the hosts that may serve it. Several add up to a set.
+type Purpose uint8
 
 const (
 	// ResolveTag fetches a manifest by tag.
-	ResolveTag Purpose = iota
+	ResolveTag Purpose = 1 << iota
 	// PullDigest fetches a manifest by digest.
 	PullDigest
 	// PullBlob fetches a layer or an image's configuration.
@@ -21,23 +16,14 @@ const (
 	// Direct is for pushes, deletes, tag lists, the catalog and referrers.
 	// They go to the registry itself, under the repository's own name.
 	Direct
+
+	// Pulls are all that a mirror may serve.
+	Pulls = ResolveTag | PullDigest | PullBlob
+	// Everything is what a registry serves.
+	Everything = Pulls | Direct
 )
 
-// Purposes is a set of purposes.
-type Purposes uint8
-
-// The sets that rules are made of.
-const (
-	Tags    Purposes = 1 << ResolveTag
-	Digests Purposes = 1 << PullDigest
-	Blobs   Purposes = 1 << PullBlob
-	Pushes  Purposes = 1 << Direct
-
-	Pulls      = Tags | Digests | Blobs
-	Everything = Pulls | Pushes
-)
-
-func (set Purposes) has(p Purpose) bool { return set&(1<<p) != 0 }
+func (set Purpose) has(p Purpose) bool { return set&p != 0 }
 
 // An Endpoint is one place to ask for a repository.
 type Endpoint struct {
@@ -56,17 +42,4 @@ type Endpoint struct {
 	// Settings is never nil. A Table hands out the same pointer for the same
 	// question, and its configuration alone bounds how many pointers there are.
 	*Settings
-}
-
-// Format prints where the endpoint is and a summary of its settings, whatever the verb.
-func (e Endpoint) Format(f fmt.State, _ rune) {
-	_, _ = io.WriteString(f, e.Host+e.Root+"/"+e.Repository)
-	if e.Namespace != "" {
-		_, _ = io.WriteString(f, "?ns="+e.Namespace)
-	}
-	if e.Settings != nil {
-		if summary := e.summary(); summary != "" {
-			_, _ = io.WriteString(f, " {"+summary+"}")
-		}
-	}
 }

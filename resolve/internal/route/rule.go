@@ -2,8 +2,12 @@ package route
 
 import (
 	"cmp"
+	"fmt"
 	"regexp"
 	"slices"
+
+	"github.com/ctxchain/ctxchain/internal/regname"
+	"github.com/ctxchain/ctxchain/internal/scrub"
 )
 
 // A Layer holds the rules of one format. At most one of them applies to an image.
@@ -50,9 +54,9 @@ type Target struct {
 	Namespace string
 	// NameRegistry sends the image's registry as ns, unless Host is that registry.
 	NameRegistry bool
-	// Serves lists what the target may be asked for. Pushes counts only if
+	// Serves lists what the target may be asked for. Direct counts only if
 	// the target is the image's own registry.
-	Serves Purposes
+	Serves Purpose
 	// Settings may be nil.
 	Settings *Settings
 }
@@ -69,29 +73,16 @@ type applied struct {
 	match
 }
 
-func (l *Layer) find(host, repository string) applied {
-	found := applied{l.Default, match{rest: repository}}
-	l.Rules.each(host, repository, func(rule *Rule, m match) bool {
-		if m.otherPort() && !rule.AnyPort {
-			return true
-		}
-		if !rule.AnyPort {
-			m.port = ""
-		}
-		found = applied{rule, m}
-		return false
-	})
-	return found
-}
-
-// blocks reports whether any of the layer's rules is blocked.
-func (l *Layer) blocks() bool {
-	for rule := range l.Rules.values {
-		if rule.Blocked {
-			return true
+func (l Layer) find(host, repository string) applied {
+	for _, m := range matches(host, repository) {
+		switch rule := l.Rules[m.Prefix]; {
+		case rule != nil && rule.AnyPort:
+			return applied{rule, m}
+		case rule != nil && !m.otherPort():
+			return applied{rule, match{rest: m.rest}}
 		}
 	}
-	return l.Default != nil && l.Default.Blocked
+	return applied{l.Default, match{rest: repository}}
 }
 
 // rank orders the rules of different layers. The highest decides which hosts are asked.
@@ -115,7 +106,7 @@ func (r *Rule) own(registry string) *Target {
 	var first *Target
 	for i := range r.Targets {
 		target := &r.Targets[i]
-		if target.Host != "" && registryAt(target.Host) != registry {
+		if target.Host != "" && regname.Host(target.Host) != registry {
 			continue
 		}
 		if target.Serves.has(Direct) {
@@ -136,9 +127,9 @@ func (a applied) endpoint(target *Target, registry, repository string) (Endpoint
 		Settings:   target.Settings,
 	}
 	if e.Repository != repository && !ValidRepository(e.Repository) {
-		return Endpoint{}, &RewriteError{Name: fullName(registry, repository), Result: e.Host + "/" + e.Repository, Source: a.Source}
+		return Endpoint{}, fmt.Errorf("%s rewrites %s to %q, which is not a valid repository", a.Source, fullName(registry, repository), scrub.Name(e.Host+"/"+e.Repository))
 	}
-	e.Mirror = registryAt(e.Host) != registry
+	e.Mirror = regname.Host(e.Host) != registry
 	if e.Mirror && target.NameRegistry {
 		e.Namespace = Written(registry)
 	}

@@ -8,7 +8,6 @@ import (
 	"io"
 	"net/http"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
@@ -33,20 +32,19 @@ const (
 // Table, so they need no lock. Printing them shows no secret.
 type Settings struct {
 	Scheme Scheme
-	// RootCAs holds the system's roots and ExtraCAs. It is nil if there are no ExtraCAs.
-	RootCAs  *x509.CertPool
+	// ExtraCAs are trusted besides the transport's own roots.
 	ExtraCAs []*x509.Certificate
 	// SkipVerify turns off the checks of the server's certificate chain and name.
 	SkipVerify bool
 	// DialTimeout limits the TCP connect. Zero leaves it to the resolver.
 	DialTimeout time.Duration
 
-	// ClientCertificate, Header and Login are the process's own identity. They
+	// ClientCertificates, Header and Login are the process's own identity. They
 	// are set only for a host that the configuration names, never for one that
 	// a catch-all matched, since a tenant can choose that host.
-	ClientCertificate func(*tls.CertificateRequestInfo) (*tls.Certificate, error) `json:"-"`
-	Header            http.Header                                                 `json:"-"`
-	Login             *authn.AuthConfig                                           `json:"-"`
+	ClientCertificates []func() *tls.Certificate `json:"-"` // Each gives one as it is now.
+	Header             http.Header               `json:"-"`
+	Login              *authn.AuthConfig         `json:"-"`
 	// LoginSource says where Login is from. It is safe to show.
 	LoginSource string
 
@@ -56,31 +54,28 @@ type Settings struct {
 	AllowPlainRealm, AllowPrivateRealm, AllowPrivateRedirect bool
 }
 
-// Trust adds certificate authorities to ExtraCAs and RootCAs. It is for
-// settings that are still being built.
-func (s *Settings) Trust(cas []*x509.Certificate) {
-	if len(cas) == 0 {
-		return
-	}
-	s.ExtraCAs = slices.Clone(s.ExtraCAs)
-	for _, ca := range cas {
-		if !slices.ContainsFunc(s.ExtraCAs, ca.Equal) {
-			s.ExtraCAs = append(s.ExtraCAs, ca)
+// ClientCertificate is for tls.Config. As crypto/tls does with a fixed list, it offers the first that the server would take, or else none.
+func (s *Settings) ClientCertificate(request *tls.CertificateRequestInfo) (*tls.Certificate, error) {
+	for _, read := range s.ClientCertificates {
+		if certificate := read(); request == nil || request.SupportsCertificate(certificate) == nil {
+			return certificate, nil
 		}
 	}
-	pool, err := x509.SystemCertPool()
-	if err != nil { // A machine with no roots of its own can still trust these.
-		pool = x509.NewCertPool()
+	return new(tls.Certificate), nil
+}
+
+// Trust adds certificate authorities to ExtraCAs. It is for settings that are still being built.
+func (s *Settings) Trust(cas []*x509.Certificate) {
+	for _, ca := range cas {
+		if !slices.ContainsFunc(s.ExtraCAs, ca.Equal) {
+			s.ExtraCAs = append(slices.Clip(s.ExtraCAs), ca)
+		}
 	}
-	for _, ca := range s.ExtraCAs {
-		pool.AddCert(ca)
-	}
-	s.RootCAs = pool
 }
 
 // WithoutIdentity returns a copy with no client certificate, header or login.
 func (s Settings) WithoutIdentity() *Settings {
-	s.ClientCertificate, s.Header, s.Login, s.LoginSource = nil, nil, nil, ""
+	s.ClientCertificates, s.Header, s.Login, s.LoginSource = nil, nil, nil, ""
 	return &s
 }
 
@@ -94,10 +89,10 @@ func (s *Settings) Over(base *Settings) *Settings {
 	merged.Scheme = cmp.Or(s.Scheme, base.Scheme)
 	merged.DialTimeout = cmp.Or(s.DialTimeout, base.DialTimeout)
 	merged.Trust(base.ExtraCAs)
-	if s.ClientCertificate == nil {
-		merged.ClientCertificate = base.ClientCertificate
+	if s.ClientCertificates == nil {
+		merged.ClientCertificates = base.ClientCertificates
 	}
-	if s.Header == nil {
+	if len(s.Header) == 0 {
 		merged.Header = base.Header
 	}
 	if s.Login == nil {
@@ -111,33 +106,8 @@ func (s *Settings) Over(base *Settings) *Settings {
 	return &merged
 }
 
-// Format prints which settings are set, whatever the verb.
-func (s Settings) Format(f fmt.State, _ rune) {
-	_, _ = io.WriteString(f, "{"+s.summary()+"}")
-}
-
-func (s Settings) summary() string {
-	var set []string
-	note := func(is bool, text string) {
-		if is {
-			set = append(set, text)
-		}
-	}
-	note(s.Scheme == HTTPSOnly, "https")
-	note(s.Scheme == HTTPOnly, "http")
-	note(s.Scheme == HTTPSThenHTTP, "https-then-http")
-	note(len(s.ExtraCAs) > 0, fmt.Sprintf("cas=%d", len(s.ExtraCAs)))
-	note(s.SkipVerify, "skip-verify")
-	note(s.DialTimeout != 0, "dial="+s.DialTimeout.String())
-	note(s.ClientCertificate != nil, "client-certificate")
-	note(len(s.Header) > 0, fmt.Sprintf("headers=%d", len(s.Header)))
-	note(s.Login != nil, "login")
-	note(s.UseRegistryCredentials, "registry-credentials")
-	note(s.AllowPlainRealm, "plain-realm")
-	note(s.AllowPrivateRealm, "private-realm")
-	note(s.AllowPrivateRedirect, "private-redirect")
-	return strings.Join(set, " ")
-}
+// Format prints none of the settings, whatever the verb, since some are secret.
+func (Settings) Format(f fmt.State, _ rune) { _, _ = io.WriteString(f, "{settings}") }
 
 // A mergeCache remembers each result of Over, so that the same two settings
 // always merge into the same pointer. It is safe for concurrent use. Its keys

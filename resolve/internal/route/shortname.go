@@ -14,7 +14,7 @@ type ShortNames struct {
 	// Aliases are keyed by the short name as it is typed.
 	Aliases map[string]Alias
 	// Search lists the registries in which other short names are looked for,
-	// as regname.Host spells them. SearchSource is the file that lists them.
+	// as Written spells them. SearchSource is the file that lists them.
 	Search       []string
 	SearchSource string
 }
@@ -30,7 +30,7 @@ type Alias struct {
 // tag. It returns an error that asks for the full name, unless the node would
 // take the name for the repository on Docker Hub that it usually means.
 func (t *Table) CheckShortName(name string) error {
-	if t == nil || t.state == nil {
+	if t.isEmpty() {
 		return nil
 	}
 	names := &t.state.ShortNames
@@ -41,13 +41,9 @@ func (t *Table) CheckShortName(name string) error {
 		return fmt.Errorf("%s makes the short name %q an alias; write the full name, %s/%s",
 			alias.Source, scrub.Name(name), Written(alias.Registry), alias.Repository)
 	}
-	if !slices.ContainsFunc(names.Search, func(registry string) bool { return registry != regname.Hub }) {
+	if !slices.ContainsFunc(names.Search, func(registry string) bool { return registry != Written(regname.Hub) }) {
 		return nil
 	}
-	written := make([]string, len(names.Search))
-	for i, registry := range names.Search {
-		written[i] = Written(registry)
-	}
 	return fmt.Errorf("%s has the short name %q looked for in %s; write the full name, with its registry",
-		names.SearchSource, scrub.Name(name), strings.Join(written, ", "))
+		names.SearchSource, scrub.Name(name), strings.Join(names.Search, ", "))
 }

@@ -2,8 +2,14 @@ package route
 
 import (
 	"cmp"
+	"fmt"
+	"maps"
 	"net/netip"
 	"slices"
+	"strings"
+
+	"github.com/ctxchain/ctxchain/internal/regname"
+	"github.com/ctxchain/ctxchain/internal/scrub"
 )
 
 // A Spec is everything that a Table is made from.
@@ -15,12 +21,14 @@ type Spec struct {
 	Files []Layer
 	// Blocks gives the source of each block that holds whatever longer prefix matches too.
 	Blocks Index[string]
+	// HasBlockedRule is set if any rule of Files is Blocked.
+	HasBlockedRule bool
 
 	// Overrides are settings for a name wherever it is contacted, as a registry
 	// or as a mirror. They beat a target's own.
 	Overrides Index[*Settings]
 	// Hosts are settings for a host wherever it is contacted. A target's own beat them.
-	Hosts map[string]*Settings
+	Hosts Index[*Settings]
 	// Networks are like Hosts, for hosts that are written as IP addresses.
 	Networks []Network
 
@@ -35,10 +43,7 @@ type Network struct {
 
 // AddHost adds settings for a host. What was added for it earlier wins.
 func (s *Spec) AddHost(host string, settings *Settings) {
-	if s.Hosts == nil {
-		s.Hosts = map[string]*Settings{}
-	}
-	s.Hosts[host] = s.Hosts[host].Over(settings)
+	s.Hosts.Set(Prefix{Host: host}, s.Hosts[Prefix{Host: host}].Over(settings))
 }
 
 // A Table answers for a Spec. Its answers never change, and it is safe for
@@ -52,40 +57,33 @@ type Table struct {
 // state is the content of a Table. Only merged changes, and it guards itself.
 type state struct {
 	Spec
-	layers   []*Layer // These are Code and Files, without the empty ones.
-	blocking []*Layer // These are the layers that block anything.
-	defaults *Settings
-	merged   *mergeCache
+	merged mergeCache
 }
 
+// Defaults are the settings of a host that nothing names.
+var Defaults = new(Settings)
+
 // New returns a Table that owns spec. The caller must not change spec afterwards.
-func New(spec Spec) *Table {
-	s := &state{Spec: spec, defaults: new(Settings), merged: new(mergeCache)}
-	if !s.Code.Rules.empty() {
-		s.layers = append(s.layers, &s.Code)
-	}
-	for i := range s.Files {
-		if layer := &s.Files[i]; !layer.Rules.empty() || layer.Default != nil {
-			s.layers = append(s.layers, layer)
-		}
-	}
-	for _, layer := range s.layers {
-		if layer.blocks() {
-			s.blocking = append(s.blocking, layer)
-		}
-	}
-	return &Table{s}
-}
+func New(spec Spec) *Table { return &Table{&state{Spec: spec}} }
+
+func (t *Table) isEmpty() bool { return t == nil || t.state == nil }
 
 // Spec returns a copy of the Table's Spec, to build another Table on. Only the
 // Code, Blocks and Overrides of the copy may be changed.
 func (t *Table) Spec() Spec {
-	if t == nil || t.state == nil {
+	if t.isEmpty() {
 		return Spec{}
 	}
 	spec := t.state.Spec
-	spec.Code.Rules, spec.Blocks, spec.Overrides = spec.Code.Rules.clone(), spec.Blocks.clone(), spec.Overrides.clone()
+	spec.Code.Rules, spec.Blocks, spec.Overrides = maps.Clone(spec.Code.Rules), maps.Clone(spec.Blocks), maps.Clone(spec.Overrides)
 	return spec
+}
+
+// A BlockedError says that the configuration leaves no host to ask.
+type BlockedError struct{ error }
+
+func blocked(registry, repository, source string) error {
+	return BlockedError{fmt.Errorf("%s is blocked by %s", fullName(registry, repository), source)}
 }
 
 // Endpoints returns the hosts to ask, in order, and no two are equal. The registry
@@ -93,35 +91,35 @@ func (t *Table) Spec() Spec {
 // The repository is empty for a request that has none, such as for the catalog.
 //
 // If nothing names the registry, the result is nil, nil: go straight to it with
-// default settings. The error is a [*BlockedError] or a [*RewriteError].
+// the Defaults. The error is a [BlockedError], or says that a rewrite gives an invalid name.
 func (t *Table) Endpoints(registry, repository string, purpose Purpose) ([]Endpoint, error) {
-	if t == nil || t.state == nil {
+	if t.isEmpty() {
 		return nil, nil
 	}
 	s := t.state
-	rules := s.rulesFor(make([]applied, 0, 4), registry, repository)
+	rules := s.rulesFor(registry, repository)
+	slices.SortStableFunc(rules, func(a, b applied) int { return b.rank() - a.rank() })
 	if len(rules) > 0 && purpose != Direct {
 		return s.pull(rules, registry, repository, purpose)
 	}
 	if source := s.blocker(registry, repository); source != "" {
-		return nil, &BlockedError{Name: fullName(registry, repository), Source: source}
+		return nil, blocked(registry, repository, source)
 	}
 	e := s.origin(nil, rules, registry, repository)
-	if e.Settings = s.settings(&e); e.Settings == s.defaults && len(rules) == 0 {
+	e.Settings = s.settings(&e)
+	if e.Settings == Defaults && len(rules) == 0 {
 		return nil, nil
 	}
 	return []Endpoint{e}, nil
 }
 
-// rulesFor appends each layer's rule for an image to rules. The one that
-// decides which hosts are asked comes first.
-func (s *state) rulesFor(rules []applied, registry, repository string) []applied {
-	for _, layer := range s.layers {
-		if rule := layer.find(registry, repository); rule.Rule != nil {
+// rulesFor returns each layer's rule for a name.
+func (s *state) rulesFor(host, repository string) (rules []applied) {
+	for _, layer := range append([]Layer{s.Code}, s.Files...) {
+		if rule := layer.find(host, repository); rule.Rule != nil {
 			rules = append(rules, rule)
 		}
 	}
-	slices.SortStableFunc(rules, func(a, b applied) int { return b.rank() - a.rank() })
 	return rules
 }
 
@@ -147,7 +145,8 @@ func (s *state) pull(rules []applied, registry, repository string, purpose Purpo
 			blocker = source
 			continue
 		}
-		if e.Settings = s.settings(&e); !slices.Contains(endpoints, e) {
+		e.Settings = s.settings(&e)
+		if !slices.Contains(endpoints, e) {
 			endpoints = append(endpoints, e)
 		}
 	}
@@ -155,12 +154,12 @@ func (s *state) pull(rules []applied, registry, repository string, purpose Purpo
 	case len(endpoints) > 0:
 		return endpoints, nil
 	case blocker != "":
-		return nil, &BlockedError{Name: fullName(registry, repository), Source: blocker}
+		return nil, blocked(registry, repository, blocker)
 	case winner.port != "":
-		return nil, &BlockedError{Name: fullName(registry, repository), Source: winner.Source, Cause: OtherPort}
-	default:
-		return nil, &BlockedError{Name: fullName(registry, repository), Source: winner.Source, Cause: NoCapableHost}
+		const text = "%s would move %s to that port of another host; to allow it, add a [[registry]] table whose prefix has the port"
+		return nil, BlockedError{fmt.Errorf(text, winner.Source, fullName(registry, repository))}
 	}
+	return nil, BlockedError{fmt.Errorf("%s gives no host the capabilities for this request to %s", winner.Source, fullName(registry, repository))}
 }
 
 // origin returns the endpoint of the registry itself. What the rules say about
@@ -184,35 +183,27 @@ func (s *state) origin(settings *Settings, rules []applied, registry, repository
 
 // settings returns the endpoint's own settings together with those of its host.
 func (s *state) settings(e *Endpoint) *Settings {
-	host := registryAt(e.Host)
+	host := regname.Host(e.Host)
 	var merged *Settings
-	s.Overrides.each(host, e.Repository, func(override *Settings, m match) bool {
+	for _, m := range matches(host, e.Repository) {
 		if !m.otherPort() {
-			merged = s.merged.over(merged, override)
+			merged = s.merged.over(merged, s.Overrides[m.Prefix])
 		}
-		return true
-	})
+	}
 	merged = s.merged.over(merged, e.Settings)
-	merged = s.merged.over(merged, s.Hosts[host])
-	return cmp.Or(s.merged.over(merged, s.network(host)), s.defaults)
-}
-
-func (s *state) network(host string) *Settings {
-	if len(s.Networks) == 0 {
-		return nil
+	merged = s.merged.over(merged, s.Hosts[Prefix{Host: host}])
+	name, _ := cutPort(host)
+	addr, _ := netip.ParseAddr(strings.Trim(name, "[]")) // No range contains the zero value.
+	if i := slices.IndexFunc(s.Networks, func(n Network) bool { return n.Range.Contains(addr.Unmap()) }); i >= 0 {
+		merged = s.merged.over(merged, s.Networks[i].Settings)
 	}
-	if addr, ok := address(host); ok {
-		for _, network := range s.Networks {
-			if network.Range.Contains(addr) {
-				return network.Settings
-			}
-		}
-	}
-	return nil
+	return cmp.Or(merged, Defaults)
 }
 
 // Blocks reports whether the table blocks anything.
-func (t *Table) Blocks() bool { return t != nil && t.state != nil && t.state.blocks() }
+func (t *Table) Blocks() bool {
+	return !t.isEmpty() && (len(t.state.Blocks) > 0 || t.state.HasBlockedRule)
+}
 
 // BlockedBy returns the source that forbids contacting a name, or "" if none does.
 func (t *Table) BlockedBy(host, repository string) string {
@@ -222,34 +213,22 @@ func (t *Table) BlockedBy(host, repository string) string {
 	return t.state.blocker(host, repository)
 }
 
-func (s *state) blocks() bool { return !s.Blocks.empty() || s.blocking != nil }
-
-// blocker returns the source that forbids contacting a name, or "" if none does.
-func (s *state) blocker(host, repository string) (source string) {
-	if !s.blocks() {
-		return ""
-	}
+func (s *state) blocker(host, repository string) string {
 	host = plainest(host)
-	s.Blocks.each(host, repository, func(by string, m match) bool {
-		if !m.otherPort() {
-			source = by
+	for _, m := range matches(host, repository) {
+		if source := s.Blocks[m.Prefix]; source != "" && !m.otherPort() {
+			return source
 		}
-		return source == ""
-	})
-	if source != "" {
-		return source
 	}
-	for _, layer := range s.blocking {
-		if rule := layer.find(host, repository); rule.Rule != nil && rule.Blocked {
+	for _, rule := range s.rulesFor(host, repository) {
+		if rule.Blocked {
 			return rule.Source
 		}
 	}
 	return ""
 }
 
+// fullName returns a name as errors show it.
 func fullName(registry, repository string) string {
-	if repository == "" {
-		return registry
-	}
-	return registry + "/" + repository
+	return scrub.Name(strings.TrimSuffix(registry+"/"+repository, "/"))
 }

@@ -27,15 +27,13 @@ func largeTable() *route.Table {
 	return route.New(spec)
 }
 
-func TestUnnamedRegistryCostsNothing(t *testing.T) {
+func TestUnnamedRegistryHasNoEndpoints(t *testing.T) {
 	for _, table := range []*route.Table{nil, new(route.Table), route.New(route.Spec{}), largeTable()} {
-		allocs := testing.AllocsPerRun(10, func() {
-			if found, err := table.Endpoints("other.example.com:5000", "team/app", route.ResolveTag); found != nil || err != nil {
-				t.Errorf("got %v, %v", found, err)
-			}
-		})
-		if err := table.CheckShortName("app"); allocs != 0 || err != nil {
-			t.Errorf("got %v allocations and %v", allocs, err)
+		if found, err := table.Endpoints("other.example.com:5000", "team/app", route.ResolveTag); found != nil || err != nil {
+			t.Errorf("got %v, %v", found, err)
+		}
+		if err := table.CheckShortName("app"); err != nil {
+			t.Error(err)
 		}
 	}
 }

@@ -20,9 +20,9 @@ const (
 	maxErrorBody = 64 << 10
 )
 
-// An errorBody is the body of a failed response, read into memory, with what the
-// server says in it. None of its texts is cleaned.
-type errorBody struct {
+// A heldBody is a response's body, read into memory. That of a failure has what the
+// server says in it, and none of those texts is cleaned.
+type heldBody struct {
 	*bytes.Reader
 	data []byte
 
@@ -31,18 +31,18 @@ type errorBody struct {
 	title         string // of the page
 }
 
-func (*errorBody) Close() error { return nil }
+func (*heldBody) Close() error { return nil }
 
 var titlePattern = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`(?is)<title[^>]*>(.*?)</title`) })
 
 // bodyOf reads the body of resp once, which frees the connection. The body can still be read afterwards.
-func bodyOf(resp *http.Response) *errorBody {
-	if body, ok := resp.Body.(*errorBody); ok {
+func bodyOf(resp *http.Response) *heldBody {
+	if body, ok := resp.Body.(*heldBody); ok {
 		return body
 	}
 	data, _ := io.ReadAll(io.LimitReader(resp.Body, maxErrorBody)) // whatever could be read is all there is to tell
 	_ = resp.Body.Close()
-	body := &errorBody{Reader: bytes.NewReader(data), data: data}
+	body := &heldBody{Reader: bytes.NewReader(data), data: data}
 	resp.Body = body
 
 	data = bytes.TrimPrefix(data, []byte("\ufeff")) // servers on Windows begin with a byte order mark
@@ -59,7 +59,7 @@ func bodyOf(resp *http.Response) *errorBody {
 	return body
 }
 
-func (b *errorBody) explains() bool { return b.code != "" || b.message != "" || b.title != "" }
+func (b *heldBody) explains() bool { return b.code != "" || b.message != "" || b.title != "" }
 
 // IsWebPage reports whether resp says that it is HTML, which no registry's own response is.
 func IsWebPage(resp *http.Response) bool {
@@ -72,30 +72,29 @@ func IsPageForWrite(resp *http.Response) bool {
 	return resp.StatusCode == http.StatusOK && IsWebPage(resp) && !IsRead(beforeRedirects(resp.Request)) && bodyOf(resp).isPage
 }
 
-// Discard closes a response that is not needed. It reads a short body first, so that the connection can be used again.
+// Discard closes a response. It reads a short body into memory first, so that the connection can be used again.
 func Discard(resp *http.Response) {
+	if resp != nil {
+		bodyOf(resp)
+	}
+}
+
+// Clone returns a copy of a response that is no blob, for one more reader. Discard must have read it into memory.
+func Clone(resp *http.Response) *http.Response {
 	if resp == nil {
-		return
+		return nil
 	}
-	if _, inMemory := resp.Body.(*errorBody); !inMemory && resp.Body != http.NoBody {
-		_, _ = io.CopyN(io.Discard, resp.Body, maxErrorBody)
-	}
-	_ = resp.Body.Close()
+	body, clone := *bodyOf(resp), *resp
+	body.Reader = bytes.NewReader(body.data)
+	clone.Body = &body
+	return &clone
 }
-
-// A loadedBody is the body of a successful response, read into memory.
-type loadedBody struct {
-	*bytes.Reader
-	data []byte
-}
-
-func (*loadedBody) Close() error { return nil }
 
 // Preload reads a manifest or a token response into memory, within its limit. It
-// leaves any other response as it is. After an error, resp is closed.
-func Preload(resp *http.Response) error {
+// leaves any other response as it is. After a failure, resp is closed.
+func Preload(resp *http.Response) *Failure {
 	req := resp.Request
-	if resp.StatusCode >= http.StatusMultipleChoices || req.Method == http.MethodHead {
+	if _, held := resp.Body.(*heldBody); held || resp.StatusCode >= http.StatusMultipleChoices || req.Method == http.MethodHead {
 		return nil
 	}
 	const manifestTooLarge = "the manifest is larger than the limit of 4 MiB"
@@ -115,24 +114,13 @@ func Preload(resp *http.Response) error {
 	data, err := io.ReadAll(io.LimitReader(resp.Body, limit+1))
 	switch {
 	case err != nil:
-		return NewNoResponse(req, new(netfault.Progress), err)
+		return NoResponse(req, new(netfault.Progress), err)
 	case int64(len(data)) > limit:
 		return tooLarge
 	}
-	resp.Body = &loadedBody{bytes.NewReader(data), data}
+	resp.Body = &heldBody{Reader: bytes.NewReader(data), data: data}
 	return nil
 }
 
-// Content returns the body of a successful GET for a manifest, or of a token response.
-func Content(resp *http.Response) ([]byte, *Failure) {
-	if _, loaded := resp.Body.(*loadedBody); !loaded {
-		if err := Preload(resp); err != nil {
-			return nil, Explainer{}.Explain(nil, err)
-		}
-	}
-	body, loaded := resp.Body.(*loadedBody)
-	if !loaded {
-		return nil, Malformed("the response has no content")
-	}
-	return body.data, nil
-}
+// Content returns the body of a response that has passed Preload.
+func Content(resp *http.Response) []byte { return bodyOf(resp).data }

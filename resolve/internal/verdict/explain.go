@@ -14,6 +14,7 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/remote/transport"
 
 	"github.com/ctxchain/ctxchain/internal/errs"
+	"github.com/ctxchain/ctxchain/internal/hint"
 	"github.com/ctxchain/ctxchain/internal/netfault"
 	"github.com/ctxchain/ctxchain/internal/scrub"
 	"github.com/ctxchain/ctxchain/keychain"
@@ -40,13 +41,12 @@ type Explainer struct {
 
 // Explain returns the failure for what a layer's RoundTrip returned, which must be no success.
 func (x Explainer) Explain(resp *http.Response, err error) *Failure {
-	if failure, ok := errs.AsType[*Failure](err); ok {
+	switch failure, isFailure := errs.AsType[*Failure](err); {
+	case isFailure && failure.Fault != nil: // the layer that found it knew neither the secrets nor the host's role
+		return x.explainFault(*failure)
+	case isFailure:
 		return failure
-	}
-	if lost, ok := errs.AsType[*NoResponse](err); ok {
-		return x.explainNoResponse(lost)
-	}
-	if err != nil {
+	case err != nil:
 		return New(NextHost, &keychain.Error{Reason: keychain.RegistryUnavailable, Message: scrub.Text(err.Error(), x.Secrets...)})
 	}
 
@@ -71,26 +71,26 @@ func (x Explainer) Explain(resp *http.Response, err error) *Failure {
 	case f.Refused() && lacks != "" && !x.Anonymous:
 		f.Summary = "the login was accepted, but lacks the scope " + lacks
 		f.Err.Message = f.Summary
-		advise(f.Err, "check the name, or grant it")
+		advice{text: "check the name, or grant it"}.give(f.Err)
 	case f.Refused():
 		f.Err.Message = "denied (" + f.Summary + ")"
 		if status != http.StatusForbidden || said.Message == "" { // a 403 with a message may have any cause, and tells it
-			advise(f.Err, "check the name and the login")
+			advice{kind: hint.CheckLogin, text: "check the name and the login"}.give(f.Err)
 		}
 	case f.Reason == keychain.TLSFailure:
-		adviseOnTLS(f.Err, netfault.ClientCertificate)
+		faultAdvice[netfault.ClientCertificate].give(f.Err)
 	case status == http.StatusProxyAuthRequired, body.isPage && f.Reason == keychain.Blocked:
-		adviseOperator(f.Err, proxyHint)
+		checkProxy.give(f.Err)
 	case from == redirectTarget && f.Reason == keychain.Blocked && (isRefusal(resp, body) || hidesFromGuests(resp, body)):
 		f.Err.Message += ", and no credential follows a redirect"
-		advise(f.Err, "name the image by that host")
+		advice{text: "name the image by that host"}.give(f.Err)
 		f.Summary = f.Err.Message
 	}
 	return f
 }
 
 // quote returns the server's own reason, cleaned, and the scope that it says a token lacks.
-func (x Explainer) quote(resp *http.Response, body *errorBody) (said transport.Diagnostic, lacks string) {
+func (x Explainer) quote(resp *http.Response, body *heldBody) (said transport.Diagnostic, lacks string) {
 	if x.Unquotable != nil && x.Unquotable(resp.Request) {
 		return said, ""
 	}
@@ -112,9 +112,6 @@ func (x Explainer) quote(resp *http.Response, body *errorBody) (said transport.D
 }
 
 func (x Explainer) clean(text string) string {
-	if text == "" {
-		return ""
-	}
 	return scrub.Clip(scrub.Text(text, x.Secrets...), maxQuote)
 }
 
@@ -164,63 +161,55 @@ func (x Explainer) Censor(resp *http.Response) {
 	resp.Header.Del("Content-Length")
 }
 
-const (
-	// proxyHint is for a response that seems to come from something between us and the registry.
-	proxyHint   = "a proxy or web filter may be in the way; check its rules and the proxy variables"
-	askOperator = "ask the operator, whose log has more"
-)
-
-// advise gives a hint that a tenant can follow too.
-func advise(e *keychain.Error, hint string) { e.Hint, e.Tenant.Hint = hint, hint }
-
-// adviseOperator gives a hint about the program's own settings.
-func adviseOperator(e *keychain.Error, hint string) { e.Hint, e.Tenant.Hint = hint, askOperator }
-
-func (x Explainer) explainNoResponse(lost *NoResponse) *Failure {
-	v, fault := ofError(lost), *lost.Fault
-	if v.Reason == keychain.Canceled {
-		return interrupted(lost.ended, lost.to)
-	}
+// explainFault puts the Fault of f into words.
+func (x Explainer) explainFault(f Failure) *Failure {
+	fault := *f.Fault
 	if fault.Kind == netfault.Other { // every other text is our own
 		fault.Text = x.clean(fault.Text)
 	}
-	e := &keychain.Error{Reason: v.Reason, Message: string(lost.to) + ": " + fault.Text, Err: &fault}
-	e.Tenant.Message = string(lost.to) + ": " + fault.Kind.String()
+	e := &keychain.Error{Reason: f.Reason, Message: string(f.to) + ": " + fault.Text, Err: &fault}
+	e.Tenant.Message = string(f.to) + ": " + fault.Kind.String()
 	switch {
-	case fault.Kind == netfault.DNS && lost.to == registry:
+	case fault.Kind == netfault.DNS && f.to == registry:
 		e.Message = "the registry's name does not resolve: " + fault.Text
 		if !x.Mirror {
 			e.Hint = "check the name; if the image is only on the node, add its registry to the skip list, resolve.Options.Skip"
-			e.Tenant.Hint = "check the name"
+			e.HintKind, e.Tenant.Hint = hint.Skip, "check the name"
 		}
 	case fault.Kind == netfault.DNS:
-		e.Message = fmt.Sprintf("the name of %s, %s, does not resolve: %s", lost.to, scrub.Name(lost.hostname), fault.Text)
-	case fault.Kind == netfault.ProxyDenied:
-		adviseOperator(e, "check the proxy's rules, and its login in the proxy variables")
-	case fault.Kind == netfault.PlainHTTP && lost.to == registry && x.Mirror:
-		adviseOperator(e, "if the mirror is meant to have no TLS, say so where it is configured")
-	case fault.Kind != netfault.PlainHTTP || lost.to == registry: // PlainHTTP changes no URL that a server gives us
-		adviseOnTLS(e, fault.Kind)
+		e.Message = fmt.Sprintf("the name of %s, %s, does not resolve: %s", f.to, scrub.Name(f.hostname), fault.Text)
+	case fault.Kind == netfault.PlainHTTP && f.to == registry && x.Mirror:
+		advice{text: "if the mirror is meant to have no TLS, say so where it is configured", forOperator: true}.give(e)
+	case fault.Kind != netfault.PlainHTTP || f.to == registry: // PlainHTTP changes no URL that a server gives us
+		faultAdvice[fault.Kind].give(e)
 	}
-	return &Failure{Verdict: v, Err: e, Summary: e.Message}
+	f.Err, f.Summary = e, e.Message
+	return &f
 }
 
-func adviseOnTLS(e *keychain.Error, kind netfault.Kind) {
-	switch kind {
-	case netfault.Untrusted:
-		adviseOperator(e, "if it uses a private CA, trust that through resolve.Options.Hosts or SSL_CERT_FILE")
-	case netfault.WrongName:
-		advise(e, "use a name that is in the certificate, or have one issued for this name")
-	case netfault.Expired:
-		advise(e, "renew the certificate, or correct this machine's clock")
-	case netfault.ClientCertificate:
-		adviseOperator(e, "give a client certificate for this host in resolve.Options.Hosts")
-	case netfault.OldVersion:
-		advise(e, "enable TLS 1.2 or later on the server")
-	case netfault.Handshake:
-		advise(e, "check the port, and whether the server wants a client certificate or an old cipher suite")
-	case netfault.PlainHTTP:
-		adviseOperator(e, "if the registry is meant to have no TLS, list it in resolve.Options.PlainHTTP")
-	default:
+// An advice is a hint, with its kind if it has one.
+type advice struct {
+	kind, text  string
+	forOperator bool // it is about the program's own settings, which a tenant cannot change
+}
+
+func (a advice) give(e *keychain.Error) {
+	e.HintKind, e.Hint, e.Tenant.Hint = a.kind, a.text, a.text
+	if a.forOperator {
+		e.Tenant.Hint = "ask the operator, whose log has more"
 	}
+}
+
+// checkProxy is for a response that seems to come from something between us and the registry.
+var checkProxy = advice{"", "a proxy or web filter may be in the way; check its rules and the proxy variables", true}
+
+var faultAdvice = map[netfault.Kind]advice{
+	netfault.ProxyDenied:       {"", "check the proxy's rules, and its login in the proxy variables", true},
+	netfault.Untrusted:         {hint.TrustCA, "if it uses a private CA, trust that through resolve.Options.Hosts or SSL_CERT_FILE", true},
+	netfault.WrongName:         {"", "use a name that is in the certificate, or have one issued for this name", false},
+	netfault.Expired:           {"", "renew the certificate, or correct this machine's clock", false},
+	netfault.ClientCertificate: {hint.ClientCertificate, "give a client certificate for this host in resolve.Options.Hosts", true},
+	netfault.OldVersion:        {"", "enable TLS 1.2 or later on the server", false},
+	netfault.Handshake:         {"", "check the port, and whether the server wants a client certificate or an old cipher suite", false},
+	netfault.PlainHTTP:         {hint.PlainHTTP, "if the registry is meant to have no TLS, list it in resolve.Options.PlainHTTP", true},
 }

@@ -1,11 +1,15 @@
 package verdict
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"net/http"
 
+	"github.com/ctxchain/ctxchain/internal/errs"
 	"github.com/ctxchain/ctxchain/internal/netfault"
+	"github.com/ctxchain/ctxchain/internal/ptr"
+	"github.com/ctxchain/ctxchain/internal/rank"
 	"github.com/ctxchain/ctxchain/keychain"
 )
 
@@ -23,6 +27,37 @@ type Failure struct {
 	// Status and Code are the HTTP status and the error code of the response, if there was one.
 	Status int
 	Code   string
+	// Fault is set for a request that got no response.
+	Fault    *netfault.Fault
+	to       party
+	hostname string
+}
+
+// Rank says how well the failure of one credential explains that none worked.
+func (f *Failure) Rank(anonymous bool) rank.Rank {
+	blamesRequest := f.Status >= http.StatusMultipleChoices && f.Status < statusClientClosed && !f.Retry
+	switch {
+	case f.Refused() && anonymous:
+		return rank.AnonymousRefused
+	case f.Refused():
+		return rank.LoginRefused
+	case f.Reason == keychain.RegistryUnavailable && blamesRequest:
+		return rank.Unexplained
+	case keychain.Transient(f.Err):
+		return rank.RegistryMayPass
+	case anonymous:
+		return rank.AnonymousTurnedAway
+	case f.Reason == keychain.Blocked:
+		return rank.LoginBlocked
+	}
+	return rank.LoginTurnedAway
+}
+
+// Copy returns a copy of f and of its Err, which the caller may change.
+func (f *Failure) Copy() *Failure {
+	own := *f
+	own.Err = ptr.To(*f.Err)
+	return &own
 }
 
 // Error returns the text of Err.
@@ -55,40 +90,46 @@ func InvalidImage(message string) *Failure {
 // WebPage returns the failure for a success that has come from something other than the registry.
 func WebPage() *Failure {
 	f := Plain(NextHost, keychain.Blocked, "a web page answered in its place")
-	f.Err.Hint, f.Err.Tenant.Hint = proxyHint, askOperator
+	checkProxy.give(f.Err)
 	return f
 }
 
-// Interrupted returns the failure for a wait, on behalf of req, that the end of ctx has cut short.
-func Interrupted(ctx context.Context, req *http.Request) *Failure {
-	return interrupted(ctx.Err(), partyOf(req))
-}
-
-func interrupted(ended error, waitedFor party) *Failure {
-	f := Plain(Fail, keychain.Canceled, "cancelled while waiting for "+string(waitedFor))
-	if errors.Is(ended, context.DeadlineExceeded) {
-		f = Plain(NextHost, keychain.RegistryUnavailable, string(waitedFor)+": no answer in time")
-	}
-	f.Err.Err = ended
-	return f
-}
-
-// A NoResponse is the error for a request that got no response. An [Explainer] makes a Failure of it.
-type NoResponse struct {
-	Fault    *netfault.Fault
-	ended    error // the context's
-	to       party
-	hostname string
-}
-
-// NewNoResponse describes err, which ended req at the stage that progress has recorded.
-func NewNoResponse(req *http.Request, progress *netfault.Progress, err error) *NoResponse {
+// NoResponse returns the failure of a request that err has ended, at the stage that progress has
+// recorded. If the request's context has ended, that is the cause, and err may be nil.
+func NoResponse(req *http.Request, progress *netfault.Progress, err error) *Failure {
 	ended := req.Context().Err()
-	if ended != nil {
-		err = ended
+	if errors.Is(ended, context.Canceled) {
+		f := Plain(Fail, keychain.Canceled, "cancelled while waiting for "+string(partyOf(req)))
+		f.Err.Err = ended
+		return f
 	}
-	return &NoResponse{Fault: progress.Classify(err), ended: ended, to: partyOf(req), hostname: req.URL.Hostname()}
+	f := Failure{Fault: progress.Classify(cmp.Or(ended, err)), to: partyOf(req), hostname: req.URL.Hostname()}
+	f.Verdict = Verdict{Next: NextHost, Reason: keychain.RegistryUnavailable, Retry: f.Fault.Passing && ended == nil}
+	switch kind := f.Fault.Kind; {
+	case kind == netfault.DNS:
+		f.Reason = keychain.DNSFailure
+	case kind == netfault.ProxyDenied:
+		f.Reason = keychain.Blocked
+	case kind.IsTLS():
+		f.Reason = keychain.TLSFailure
+	}
+	return Explainer{}.explainFault(f)
 }
 
-// Error returns the text of the fault.
-func (n *NoResponse) Error() string { return n.Fault.Text }
+// Interrupted returns the failure for a wait, on behalf of req, that the end of its context has cut short.
+func Interrupted(req *http.Request) *Failure { return NoResponse(req, new(netfault.Progress), nil) }
+
+// FaultOf returns the fault of a layer's error, or the zero value if the request did get a response.
+func FaultOf(err error) netfault.Fault {
+	if f, ok := errs.AsType[*Failure](err); ok && f.Fault != nil {
+		return *f.Fault
+	}
+	return netfault.Fault{}
+}
+
+// TokenRedirected is the failure of a token request that has gone to another host without its credential, or would have.
+var TokenRedirected = New(NextHost, (&keychain.Error{
+	Reason:  keychain.Blocked,
+	Message: "the registry's token endpoint redirects to another host, and the credential may not follow",
+	Hint:    "make the registry name that host as its realm",
+}).ShowToTenant())

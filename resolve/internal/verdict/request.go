@@ -19,42 +19,54 @@ const (
 	redirectTarget party = "the host that the registry redirects to"
 )
 
-type tokenRequestKey struct{}
+// A mark is the key of a fact that a request's context carries down the layers.
+type mark int
+
+const (
+	forToken mark = iota
+	asGuest
+	callersDeadline
+)
 
 // ForToken returns a context that marks its requests as those to a token endpoint.
 func ForToken(ctx context.Context) context.Context {
-	return context.WithValue(ctx, tokenRequestKey{}, true)
+	return context.WithValue(ctx, forToken, true)
 }
 
 // IsForToken reports whether req goes to a token endpoint.
-func IsForToken(req *http.Request) bool { return req.Context().Value(tokenRequestKey{}) != nil }
-
-type deadlineKey struct{}
+func IsForToken(req *http.Request) bool { return req.Context().Value(forToken) != nil }
 
 // Detach returns a context for a request that goes on after its caller has left. [Deadline] still gives the caller's.
 func Detach(ctx context.Context) context.Context {
 	if deadline, ok := Deadline(ctx); ok {
-		ctx = context.WithValue(ctx, deadlineKey{}, deadline)
+		ctx = context.WithValue(ctx, callersDeadline, deadline)
 	}
 	return context.WithoutCancel(ctx)
 }
 
 // Deadline returns the time by which the caller wants an outcome, and after which no request is repeated.
 func Deadline(ctx context.Context) (time.Time, bool) {
-	if deadline, ok := ctx.Value(deadlineKey{}).(time.Time); ok {
+	if deadline, ok := ctx.Value(callersDeadline).(time.Time); ok {
 		return deadline, true
 	}
 	return ctx.Deadline()
 }
 
-type guestKey struct{}
+// Serves reports whether one call's verdict stands for another call too. That of a passing fault
+// does not if the first call's deadline may have cut its retries short, and the other has more time.
+func (v Verdict) Serves(first, other context.Context) bool {
+	const unhurried, noticeable = 3 * time.Second, 500 * time.Millisecond
+	end, hasEnd := Deadline(first)
+	otherEnd, otherHasEnd := Deadline(other)
+	return !v.Retry || !hasEnd || time.Until(end) > unhurried || (otherHasEnd && otherEnd.Sub(end) < noticeable)
+}
 
 // AsGuest returns a context for requests that are not the registry's own, and so get none of our identity.
-func AsGuest(ctx context.Context) context.Context { return context.WithValue(ctx, guestKey{}, true) }
+func AsGuest(ctx context.Context) context.Context { return context.WithValue(ctx, asGuest, true) }
 
 // IsGuest reports whether req was marked by AsGuest, or was redirected to another origin.
 func IsGuest(req *http.Request) bool {
-	return LeftOrigin(req) || req.Context().Value(guestKey{}) != nil
+	return LeftOrigin(req) || req.Context().Value(asGuest) != nil
 }
 
 func partyOf(req *http.Request) party {

@@ -3,16 +3,14 @@
 package verdict
 
 import (
-	"context"
-	"errors"
 	"net/http"
+	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/google/go-containerregistry/pkg/v1/remote/transport"
 
 	"github.com/ctxchain/ctxchain/internal/cloudhost"
-	"github.com/ctxchain/ctxchain/internal/errs"
 	"github.com/ctxchain/ctxchain/internal/netfault"
 	"github.com/ctxchain/ctxchain/internal/regname"
 	"github.com/ctxchain/ctxchain/keychain"
@@ -52,7 +50,7 @@ const statusClientClosed = 499
 // of a failed response into memory, so that needs no closing.
 func Of(resp *http.Response, err error) Verdict {
 	if err != nil {
-		return ofError(err)
+		return Explainer{}.Explain(nil, err).Verdict
 	}
 	status := resp.StatusCode
 	if status < http.StatusBadRequest {
@@ -101,30 +99,7 @@ func Of(resp *http.Response, err error) Verdict {
 	return v
 }
 
-func ofError(err error) Verdict {
-	if failure, ok := errs.AsType[*Failure](err); ok {
-		return failure.Verdict
-	}
-	v := Verdict{Next: NextHost, Reason: keychain.RegistryUnavailable}
-	lost, ok := errs.AsType[*NoResponse](err)
-	if !ok {
-		return v
-	}
-	switch kind := lost.Fault.Kind; {
-	case errors.Is(lost.ended, context.Canceled):
-		v.Next, v.Reason = Fail, keychain.Canceled
-	case kind == netfault.DNS:
-		v.Reason = keychain.DNSFailure
-	case kind == netfault.ProxyDenied:
-		v.Reason = keychain.Blocked
-	case kind.IsTLS():
-		v.Reason = keychain.TLSFailure
-	}
-	v.Retry = lost.Fault.Passing && lost.ended == nil
-	return v
-}
-
-func isRefusal(resp *http.Response, body *errorBody) bool {
+func isRefusal(resp *http.Response, body *heldBody) bool {
 	switch req := resp.Request; {
 	case resp.StatusCode != http.StatusBadRequest:
 		return resp.StatusCode == http.StatusUnauthorized || resp.StatusCode == http.StatusForbidden
@@ -139,12 +114,12 @@ func isRefusal(resp *http.Response, body *errorBody) bool {
 }
 
 // isDenial reports whether the body has one of a registry's codes for a refusal.
-func isDenial(body *errorBody) bool {
+func isDenial(body *heldBody) bool {
 	return body.code == string(transport.DeniedErrorCode) || body.code == string(transport.UnauthorizedErrorCode)
 }
 
 // isPolicy recognises a rule of the registry, a proxy or a web filter.
-func isPolicy(resp *http.Response, body *errorBody) bool {
+func isPolicy(resp *http.Response, body *heldBody) bool {
 	switch resp.StatusCode {
 	case http.StatusPaymentRequired, http.StatusProxyAuthRequired, http.StatusUnavailableForLegalReasons:
 		return true
@@ -158,31 +133,27 @@ func isPolicy(resp *http.Response, body *errorBody) bool {
 }
 
 // mayHide reports whether a 404 may be the registry's way to hide a repository from this credential.
-func mayHide(resp *http.Response, body *errorBody) bool {
+func mayHide(resp *http.Response, body *heldBody) bool {
 	namesWhatIsMissing := strings.HasSuffix(body.code, "_UNKNOWN") && body.code != string(transport.NameUnknownErrorCode)
 	return !namesWhatIsMissing && !ReadsBlob(resp.Request) && regname.Host(beforeRedirects(resp.Request).URL.Host) != regname.Hub
 }
 
 // hidesFromGuests recognises the 404 of a registry that we were redirected to, and could not log in to.
-func hidesFromGuests(resp *http.Response, body *errorBody) bool {
+func hidesFromGuests(resp *http.Response, body *heldBody) bool {
 	challenged := resp.Request.Header.Get("Authorization") != ""
 	withheld := beforeRedirects(resp.Request).Header.Get("Authorization") != "" && body.code == string(transport.NameUnknownErrorCode)
 	return resp.StatusCode == http.StatusNotFound && mayHide(resp, body) && (challenged || withheld)
 }
 
 // isAboutContent reports whether the registry finds fault with a name, or with what was uploaded.
-func isAboutContent(body *errorBody) bool {
+func isAboutContent(body *heldBody) bool {
 	subject, _, _ := strings.Cut(body.code, "_")
-	switch subject {
-	case "NAME", "TAG", "BLOB", "DIGEST", "MANIFEST", "SIZE":
-		return true
-	}
-	return false
+	return slices.Contains([]string{"NAME", "TAG", "BLOB", "DIGEST", "MANIFEST", "SIZE"}, subject)
 }
 
 // mayBeAboutAuth reports whether a registry may have failed a request for a dead
 // token, or for the lack of one. Registries say that with nearly any status.
-func mayBeAboutAuth(resp *http.Response, body *errorBody) bool {
+func mayBeAboutAuth(resp *http.Response, body *heldBody) bool {
 	req := resp.Request
 	authenticated := req.Header.Get("Authorization") != ""
 	leftToGET := authenticated && req.Method == http.MethodHead && ReadsManifest(req) && resp.Header.Get("WWW-Authenticate") == ""

@@ -125,7 +125,7 @@ func TestOfNoResponse(t *testing.T) {
 		"the deadline":         {late, io.EOF, verdict.Verdict{Next: verdict.NextHost, Reason: keychain.RegistryUnavailable}},
 		"cancellation":         {anonymous(cancelled, "GET", manifestURL), io.EOF, verdict.Verdict{Next: verdict.Fail, Reason: keychain.Canceled}},
 	} {
-		lost := verdict.NewNoResponse(tt.req, new(netfault.Progress), tt.err)
+		lost := verdict.NoResponse(tt.req, new(netfault.Progress), tt.err)
 		rig.Equal(t, name, verdict.Of(nil, lost), tt.want)
 		rig.Equal(t, name+", once it is explained", verdict.Of(nil, verdict.Explainer{}.Explain(nil, lost)), tt.want)
 	}
