@@ -114,10 +114,11 @@ func (s *search) attempt(ctx context.Context, c *client) *verdict.Failure {
 		c.paused = true
 		return failure
 	}
-	if failure = s.use(ctx, c); failure != nil {
+	failure = s.use(ctx, c)
+	if failure != nil && failure.Fault != nil { // it may be from reading a body, where no secrets were known
 		return c.Explainer().Explain(nil, failure)
 	}
-	return nil
+	return failure
 }
 
 var errOtherSource = verdict.Plain(verdict.NextCredential, keychain.Unauthorized, "not sent: another credential opened this upload").Err

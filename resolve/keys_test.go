@@ -18,8 +18,7 @@ import (
 // What one lookup has learnt must not reach a lookup that differs in its upstream registry or its password.
 func TestWhatIsSharedKeepsLookupsApart(t *testing.T) {
 	cacheOfBoth := func(t *testing.T) resolve.Options {
-		cache := []hosts.Mirror{{URL: "cache.example"}}
-		return resolve.Options{Hosts: hostsInCode(t, hosts.Registry{Name: "a.example", Mirrors: cache}, hosts.Registry{Name: "b.example", Mirrors: cache})}
+		return resolve.Options{Hosts: hostsInCode(t, hosts.Registry{Name: "*.example", Mirrors: []hosts.Mirror{{URL: "cache.example"}}})}
 	}
 	byUpstream := func(a, b memhttp.Responder) memhttp.Rule {
 		return memhttp.On(`cache.example/v2/`, func(req *http.Request) (*http.Response, error) {

@@ -40,12 +40,13 @@ type Map[K comparable, V any] struct {
 	Pinned  func(V) bool // optional; true prevents eviction
 	Evicted func(V)      // optional; called for each evicted value
 
-	mu      sync.Mutex // guards the fields below
-	entries map[K]*entry[K, V]
-	owners  map[string]account[K, V]
-	bytes   int
-	uses    uint64 // orders the uses of entries
-	greedy  string // the last owner that was seen to have more than its share
+	mu        sync.Mutex // guards the fields below
+	entries   map[K]*entry[K, V]
+	owners    map[string]account[K, V]
+	bytes     int
+	uses      uint64 // orders the uses of entries
+	evictions int
+	greedy    string // the last owner that was seen to have more than its share
 }
 
 type entry[K comparable, V any] struct {
@@ -174,6 +175,9 @@ func (m *Map[K, V]) add(key K, value V, charge Charge) {
 			return
 		}
 		m.evict(victim.key)
+		if m.evictions++; m.evictions%DefaultLimit == 0 { // a Go map grows as keys come and go, though it holds no more of them
+			m.entries, m.owners = maps.Collect(maps.All(m.entries)), maps.Collect(maps.All(m.owners))
+		}
 	}
 }
 

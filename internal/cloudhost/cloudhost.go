@@ -5,21 +5,32 @@
 // Hosts must be in the form that regname.Host returns.
 package cloudhost
 
-import (
-	"regexp"
-	"strings"
-)
+import "strings"
 
-// label is one DNS label in lower case: https://www.rfc-editor.org/rfc/rfc1123#section-2.1.
-const label = `[a-z0-9](?:[a-z0-9-]{0,61}[a-z0-9])?`
+// isLabel reports whether s is one DNS label in lower case. See
+// https://www.rfc-editor.org/rfc/rfc1123#section-2.1.
+func isLabel(s string) bool {
+	return len(s) <= 63 && consistsOf(s, "abcdefghijklmnopqrstuvwxyz0123456789-") && s[0] != '-' && s[len(s)-1] != '-'
+}
 
-var (
-	googleHost = regexp.MustCompile(`^(?:(?:` + label + `\.)?gcr\.io|` + label + `-docker\.pkg\.dev|docker\.` + label + `\.rep\.pkg\.dev)$`)
-	acrName    = regexp.MustCompile(`^` + label + `(?:\.` + label + `\.geo)?$`)
-)
+func isNumber(s string) bool { return consistsOf(s, "0123456789") }
+
+// consistsOf reports whether s is not empty and has only characters from alphabet.
+func consistsOf(s, alphabet string) bool { return s != "" && strings.Trim(s, alphabet) == "" }
+
+// hasOneLabelBetween reports whether host is prefix, then one DNS label, then
+// suffix.
+func hasOneLabelBetween(host, prefix, suffix string) bool {
+	host, hasPrefix := strings.CutPrefix(host, prefix)
+	host, hasSuffix := strings.CutSuffix(host, suffix)
+	return hasPrefix && hasSuffix && isLabel(host)
+}
 
 // Google reports whether host is gcr.io or Artifact Registry.
-func Google(host string) bool { return googleHost.MatchString(host) }
+func Google(host string) bool {
+	return host == "gcr.io" || hasOneLabelBetween(host, "", ".gcr.io") ||
+		hasOneLabelBetween(host, "", "-docker.pkg.dev") || hasOneLabelBetween(host, "docker.", ".rep.pkg.dev")
+}
 
 // An AzureCloud describes one of Azure's clouds. Each has its own registries and
 // identities, and a token from one is not valid in another.
@@ -58,7 +69,8 @@ func AzureCloudNamed(name string) (AzureCloud, bool) {
 func ACR(host string) (AzureCloud, bool) {
 	for _, cloud := range AzureClouds {
 		if rest, ok := strings.CutSuffix(host, cloud.Suffix); ok {
-			return cloud, acrName.MatchString(rest)
+			registry, region, regional := strings.Cut(rest, ".")
+			return cloud, isLabel(registry) && (!regional || hasOneLabelBetween(region, "", ".geo"))
 		}
 	}
 	return AzureCloud{}, false

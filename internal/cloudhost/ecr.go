@@ -1,8 +1,8 @@
 package cloudhost
 
 import (
-	"regexp"
 	"slices"
+	"strings"
 )
 
 // An ECRHost is what the host name of an ECR registry says about it. That decides
@@ -35,22 +35,33 @@ var partitions = [...]partition{
 
 // AWSPartition returns the name of the partition that region is in, or "" if the
 // name fits no partition. It goes by the form of the name, so new regions work.
-func AWSPartition(region string) string { return partitionOf(region).name }
+func AWSPartition(region string) string {
+	if p := partitionOf(region); p != nil {
+		return p.name
+	}
+	return ""
+}
 
-var (
-	regionName = regexp.MustCompile(`^(.+)-[a-z0-9]+-[0-9]+$`)
-	ecrHost    = regexp.MustCompile(`^[0-9]{12}\.dkr([.-])ecr(-fips)?\.(` + label + `)\.(.+)$`)
-)
-
-// partitionOf returns the zero value for a name that fits none.
-func partitionOf(region string) partition {
-	name := regionName.FindStringSubmatch(region)
-	for _, p := range partitions {
-		if name != nil && slices.Contains(p.regionPrefixes, name[1]) {
-			return p
+func partitionOf(region string) *partition {
+	rest, number := cutLastHyphen(region)
+	prefix, word := cutLastHyphen(rest)
+	if !isNumber(number) || !isLabel(word) || !isLabel(region) {
+		return nil
+	}
+	for i := range partitions {
+		if slices.Contains(partitions[i].regionPrefixes, prefix) {
+			return &partitions[i]
 		}
 	}
-	return partition{}
+	return nil
+}
+
+func cutLastHyphen(s string) (before, after string) {
+	i := strings.LastIndexByte(s, '-')
+	if i < 0 {
+		return "", s
+	}
+	return s[:i], s[i+1:]
 }
 
 // ECR reports whether host is an ECR registry. Besides ECR Public, it accepts
@@ -62,13 +73,25 @@ func ECR(host string) (ECRHost, bool) {
 	if host == "public.ecr.aws" || host == "ecr-public.aws.com" {
 		return ECRHost{Partition: "aws", Region: "us-east-1", Public: true}, true
 	}
-	m := ecrHost.FindStringSubmatch(host)
-	if m == nil {
+	account, rest, _ := strings.Cut(host, ".")
+	if len(account) != 12 || !isNumber(account) {
 		return ECRHost{}, false
 	}
-	dotted, fips, region, suffix := m[1] == ".", m[2] != "", m[3], m[4]
+	rest, dotted := strings.CutPrefix(rest, "dkr.ecr")
+	if !dotted {
+		var ok bool
+		if rest, ok = strings.CutPrefix(rest, "dkr-ecr"); !ok {
+			return ECRHost{}, false
+		}
+	}
+	rest, fips := strings.CutPrefix(rest, "-fips")
+	rest, hasDot := strings.CutPrefix(rest, ".")
+	region, suffix, _ := strings.Cut(rest, ".")
 	p := partitionOf(region)
+	if !hasDot || p == nil || suffix == "" || (fips && !p.hasFIPS) {
+		return ECRHost{}, false
+	}
 	// China's dual-stack hosts are in use with both "dkr.ecr" and "dkr-ecr".
 	ok := (dotted && suffix == p.suffix) || (suffix == p.dualStackSuffix && (!dotted || p.name == "aws-cn"))
-	return ECRHost{Partition: p.name, Region: region, FIPS: fips}, ok && (p.hasFIPS || !fips)
+	return ECRHost{Partition: p.name, Region: region, FIPS: fips}, ok
 }
