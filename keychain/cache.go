@@ -47,6 +47,7 @@ type providerCache struct {
 
 	mu       sync.Mutex // guards the fields below, and all that changes in an entry, a fetch or a health row
 	entries  bounded.Map[entryKey, *entry]
+	started  uint64                // counts its fetches
 	programs map[int]*fair.Limiter // by Scope.Concurrency
 	health
 }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strconv"
 	"time"
 
 	"github.com/ctxchain/ctxchain/internal/errs"
@@ -28,6 +29,7 @@ const (
 // under the chain's Timeout, with its first caller's context values but no caller's deadline.
 type fetch struct {
 	query
+	id          string // its key among the cache's flights
 	of          *entry
 	request     Request
 	previous    *cachedResult // the result that it rechecks, if any
@@ -76,12 +78,13 @@ func (q *query) fetch(ctx context.Context, e *entry, readsBefore *uint64) answer
 		f.queueFor(namespace)
 	}
 	// The run ends only after it has taken the lock, so one who finds e.running set joins it.
-	share := p.flights.Go(fmt.Sprintf("%p", f), func() answer { return f.run(ctx, release) })
+	share := p.flights.Go(f.id, func() answer { return f.run(ctx, release) })
 	return answer{pending: &pendingFetch{f, share}}
 }
 
 func (q *query) newFetch(e *entry, readsBefore *uint64) *fetch {
-	f := &fetch{query: *q, of: e, request: q.newRequest(), started: time.Now(), lastFailure: e.failure, returned: make(chan struct{})}
+	q.cache.started++
+	f := &fetch{query: *q, id: strconv.FormatUint(q.cache.started, 10), of: e, request: q.newRequest(), started: time.Now(), lastFailure: e.failure, returned: make(chan struct{})}
 	if q.scope.Concurrency > 0 {
 		f.turn = make(chan func())
 		f.queued, f.leaveQueues = context.WithTimeout(q.cache.life, q.cache.opts.Timeout)
@@ -286,7 +289,8 @@ func (r *record) wait(ctx context.Context, limit time.Time) (interrupted bool) {
 func (f *fetch) interrupted(ctx context.Context) *Error {
 	e := contextFailure(ctx, ProviderTimeout, "while waiting for "+cmp.Or(f.key.part, "its answer"))
 	e.Provider = f.cache.name
-	if e.Reason != Canceled && f.lastFailure != nil { // that says more, and keeps the text the same from one retry to the next
+	e.Tenant.Message = contextFailure(ctx, ProviderTimeout, "while waiting for its answer").Message // the source may be the operator's program
+	if e.Reason != Canceled && f.lastFailure != nil {                                               // that says more, and keeps the text the same from one retry to the next
 		*e = *f.lastFailure
 		e.Err, e.RetryAfter = errors.Join(ctx.Err(), e.Err), 0
 	}

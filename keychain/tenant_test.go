@@ -203,3 +203,17 @@ func BenchmarkTenantStatus(b *testing.B) {
 		})
 	}
 }
+
+func TestCancelledTenantIsNotToldTheOperatorsHelper(t *testing.T) {
+	run(t, "while it waits for that", func(t *testing.T) {
+		helper := newStub("helper /opt/private", keychain.Normal, hangs)
+		file := newStub("file", keychain.Normal, func(context.Context, keychain.Request) (keychain.Result, error) {
+			return keychain.Result{Deferred: []keychain.Deferred{{Provider: helper}}}, nil
+		})
+		ctx, cancel := context.WithCancel(t.Context())
+		time.AfterFunc(time.Second, cancel)
+		_, err := newChain(t, keychain.Options{}, file).For(keychain.Workload{Namespace: "a"}).ResolveContext(ctx, app)
+		wantError(t, err, keychain.Canceled, "/opt/private")
+		equal(t, "the tenant's text has the path", strings.Contains(keychain.TenantMessage(err), "/opt/private"), false)
+	})
+}

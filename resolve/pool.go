@@ -29,7 +29,7 @@ const maxClones = 1024
 type pool struct {
 	standard *http.Transport // for resolvers that were given none
 	clones   bounded.Map[transportKey, *http.Transport]
-	logins   auth.Logins
+	logins   *auth.Logins
 }
 
 type transportKey struct {
@@ -39,7 +39,7 @@ type transportKey struct {
 }
 
 func newPool(life context.Context) io.Closer {
-	p := &pool{standard: netfault.NewTransport(), logins: auth.Logins{Life: life}}
+	p := &pool{standard: netfault.NewTransport(), logins: auth.NewLogins(life)}
 	p.clones.Limit, p.clones.Evicted = maxClones, (*http.Transport).CloseIdleConnections
 	return p
 }

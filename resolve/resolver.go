@@ -78,8 +78,7 @@ type Resolver struct {
 }
 
 // shared is what a resolver shares with its views. Its tables are bounded and safe for
-// concurrent use; nothing else in it changes. No table's lock is held while another is
-// taken, except that a host is made under the lock of hosts, and takes that of the pool.
+// concurrent use; nothing else in it changes. No table's lock is held while another is taken.
 type shared struct {
 	opts   Options // with their defaults, except for UserAgent
 	pool   *pool
@@ -115,7 +114,7 @@ func New(chain *keychain.Chain, opts Options) *Resolver {
 		runtime.AddCleanup(s, func(own *keychain.Chain) { _ = own.Close() }, chain) // it has no fetch to wait for
 	}
 	s.pool = linkTo(chain).Shared(newPool).(*pool)
-	s.auth = auth.NewCache(&s.pool.logins)
+	s.auth = auth.NewCache(s.pool.logins)
 	s.opts.Timeout = cmp.Or(max(opts.Timeout, 0), defaultTimeout)
 	s.opts.Concurrency = cmp.Or(max(opts.Concurrency, 0), defaultConcurrency)
 	if opts.Transport == nil {

@@ -1,21 +1,20 @@
 package resolve
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"math/bits"
 	"net/http"
 	"time"
 
+	"github.com/ctxchain/ctxchain/internal/flight"
+	"github.com/ctxchain/ctxchain/internal/netfault"
 	"github.com/ctxchain/ctxchain/resolve/internal/verdict"
 )
 
-const (
-	// A request waits for an identical one to land for a small part of its own time, and maxGathering at most.
-	maxGathering, gatheringParts = 500 * time.Millisecond, 16
-	// leastPatience is how long a request in any case waits for that of its batch, before it is sent alone.
-	leastPatience = 3 * time.Second
-)
+// A request waits for an identical one to land for a small part of its own time, and maxGathering at most.
+const maxGathering, gatheringParts = 500 * time.Millisecond, 16
 
 // A sharing is the layer in which identical requests for a manifest become one, whichever workloads
 // they are for. It has the Authorization header in its key, so a response serves only those who could have got it.
@@ -49,23 +48,34 @@ func (s sharing) RoundTrip(req *http.Request) (*http.Response, error) {
 	deadline, _ := ctx.Deadline() // Digest has set one
 	gathering := min(maxGathering, time.Until(deadline)/gatheringParts)
 	batch := fmt.Sprint(key, " ", bits.Len64(uint64(max(gathering, 0)))) // so that no caller waits for much longer than it would itself
-	send := func() sharedResponse {
+	send := func(batch string) sharedResponse {
 		waiting, cancel := context.WithTimeout(ctx, gathering)
 		defer cancel()
 		if landed := s.sending.Acquire(waiting, key); landed != nil {
 			defer landed()
 		}
 		s.batches.Forget(batch)
-		resp, err := s.next.RoundTrip(req) //nolint:bodyclose // Discard reads it into memory, and closes it
-		verdict.Discard(resp)
-		v := verdict.Of(resp, err)
-		return sharedResponse{resp, err, func(other context.Context) bool { return v.Serves(ctx, other) }}
+		return s.sendForAll(req)
 	}
-	patience, cancel := context.WithTimeout(ctx, max(leastPatience, time.Until(deadline)/2))
-	defer cancel()
-	got, err := s.batches.Do(patience, batch, send, func(got sharedResponse) bool { return got.serves(ctx) })
-	if err != nil {
-		return s.next.RoundTrip(req)
+	for ctx.Err() == nil {
+		if got, ok := s.batches.Hedge(ctx, batch, send); ok && got.serves(ctx) {
+			return verdict.Clone(got.resp), got.err
+		}
 	}
-	return verdict.Clone(got.resp), got.err
+	return nil, verdict.Interrupted(req)
+}
+
+func (s sharing) sendForAll(req *http.Request) (got sharedResponse) {
+	var retryAfter time.Duration
+	panicked := <-flight.Catch(func() {
+		got.resp, got.err = s.next.RoundTrip(req) //nolint:bodyclose // Discard reads it into memory, and closes it
+		verdict.Discard(got.resp)
+	})
+	got.err = cmp.Or(panicked, got.err)
+	if got.err == nil {
+		retryAfter = netfault.RetryAfter(got.resp.Header)
+	}
+	v, abandoned := verdict.Of(got.resp, got.err), req.Context().Err() != nil
+	got.serves = func(other context.Context) bool { return !abandoned && v.Serves(req.Context(), other, retryAfter) }
+	return got
 }

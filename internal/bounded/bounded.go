@@ -34,7 +34,7 @@ type Charge struct {
 // If every entry is pinned, the Map grows past its limits.
 //
 // The zero value is ready to use. Set the exported fields before first use; after that a
-// Map is safe for concurrent use. Every function that it is given runs under its lock.
+// Map is safe for concurrent use. Pinned and Evicted run under its lock.
 type Map[K comparable, V any] struct {
 	Limit   int          // the most entries to hold; zero means DefaultLimit
 	Pinned  func(V) bool // optional; true prevents eviction
@@ -69,15 +69,20 @@ func (m *Map[K, V]) Get(key K) (value V, ok bool) {
 	return m.use(key)
 }
 
-// Ensure returns the value stored for key. If there is none, it stores and returns the result of create.
+// Ensure returns the value stored for key. If there is none, it stores the result of create,
+// which runs without the lock. Of several callers that each create one, all get the first.
 func (m *Map[K, V]) Ensure(key K, charge Charge, create func() V) V {
+	value, ok := m.Get(key)
+	if ok {
+		return value
+	}
+	value = create()
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	value, ok := m.use(key)
-	if !ok {
-		value = create()
-		m.add(key, value, charge)
+	if first, ok := m.use(key); ok {
+		return first
 	}
+	m.add(key, value, charge)
 	return value
 }
 

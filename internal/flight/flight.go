@@ -2,7 +2,8 @@
 // It adds one rule to singleflight: no caller's deadline, cancellation or impatience
 // changes what another gets. There are two ways to keep that rule:
 //
-//   - [Group.Go] is for work that outlives its callers, under a context of its own.
+//   - [Group.Go] and [Group.Hedge] are for work that outlives its callers, under a context
+//     of its own, or whose result says whom it serves.
 //   - [Group.Do] is for work that ends with its caller's context. Its result is then
 //     not shared, and one of those who waited does the work anew.
 package flight
@@ -37,8 +38,34 @@ func (g *Group[V]) Go(key string, work func() V) Share[V] {
 // Forget lets the next caller begin a new run for key, though one is in progress.
 func (g *Group[V]) Forget(key string) { g.flights.Forget(key) }
 
-// Or returns a share in whichever of two runs ends first.
-func (s Share[V]) Or(other Share[V]) Share[V] { return Share[V]{s.done, other.done} }
+// A caller of Hedge waits for another's run for half of its own time, within these limits.
+const leastPatience, mostPatience = 500 * time.Millisecond, 3 * time.Second
+
+// Hedge is Go and Wait for work that may get stuck. A caller that has waited for another's
+// run for too long starts or joins a second, and takes whichever ends first. A run
+// that is older than mostPatience is joined by nobody. work is told the key of its run.
+func (g *Group[V]) Hedge(ctx context.Context, key string, work func(key string) V) (V, bool) {
+	var leads atomic.Bool
+	start := func(key string) Share[V] {
+		return g.Go(key, func() V {
+			leads.Store(true)
+			overdue := time.AfterFunc(mostPatience, func() { g.Forget(key) })
+			defer overdue.Stop()
+			return work(key)
+		})
+	}
+	share, patience := start(key), mostPatience
+	if deadline, ok := ctx.Deadline(); ok {
+		patience = min(max(time.Until(deadline)/2, leastPatience), mostPatience)
+	}
+	if value, ok := share.Wait(ctx, time.Now().Add(patience)); ok || ctx.Err() != nil {
+		return value, ok
+	}
+	if !leads.Load() {
+		share.other = start(key + "\x00again").done
+	}
+	return share.Wait(ctx, time.Time{})
+}
 
 // Wait returns the result. It reports false if ctx ends first, or the limit comes
 // first. The zero time is no limit. A result that is ready wins over both.

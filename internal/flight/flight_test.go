@@ -57,7 +57,7 @@ func TestGoOutlivesThoseWhoWait(t *testing.T) {
 		joined := g.Go("key", slow(1))
 		_, ok = joined.Wait(t.Context(), time.Now().Add(time.Second))
 		rig.Equal(t, "a result before the limit", ok, false)
-		got, _ := joined.Or(g.Go("other", slow(1))).Wait(t.Context(), time.Time{})
+		got, _ := g.Hedge(rig.Within(t, 2*time.Second+time.Millisecond), "key", func(string) int { return slow(1)() })
 		rig.Equal(t, "the earlier of two", got, 1)
 		got, _ = joined.Wait(t.Context(), time.Time{})
 		rig.Equal(t, "the first run's result", got, 5)

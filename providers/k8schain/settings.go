@@ -54,8 +54,8 @@ var (
 // A configuration is the Settings that are in force. It is safe for concurrent use.
 type configuration struct {
 	Settings
-	stop   func()                    // ends the warnings about Settings.Chain
-	warned bounded.Map[string, bool] // the failures that Lenient has hidden, and logged
+	stop   func()                               // ends the warnings about Settings.Chain
+	warned bounded.Map[string, *keychain.Error] // the failures that Lenient has hidden, and logged
 }
 
 func current() *configuration {
@@ -120,10 +120,9 @@ func (l lenient) ResolveContext(ctx context.Context, target authn.Resource) (aut
 	// These degrade nothing of the shared chain's, so it has not reported them.
 	if failure.TargetCaused || failure.Reason == keychain.PartitionMismatch || failure.Provider == "pullsecrets" {
 		cause := failure.Provider + failure.Message
-		l.from.warned.Ensure(cause, bounded.Charge{Bytes: len(cause)}, func() bool {
+		if l.from.warned.Ensure(cause, bounded.Charge{Bytes: len(cause)}, func() *keychain.Error { return failure }) == failure {
 			logs.Warn.Printf("registry credentials: %v", failure)
-			return true
-		})
+		}
 	}
 	return authn.Anonymous, nil
 }

@@ -52,6 +52,9 @@ type Transport struct {
 	newToken    bool        // its token was issued during this call
 	dead        *token      // a cached token that the registry did not take
 	only        []tokenForm // set by SwitchTokenForm
+
+	// caller is set in the copy that a token request works with, which may outlive it.
+	caller context.Context //nolint:containedctx // only its end is watched
 }
 
 // Secrets are what one call has sent besides its credential, and a server may repeat. A

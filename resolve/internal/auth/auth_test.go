@@ -30,7 +30,7 @@ type server struct {
 }
 
 func newServer(rules ...memhttp.Rule) server {
-	s := server{memhttp.New(memhttp.TokenRegistry(memhttp.Manifest)...), &auth.Registry{ID: "r", Cache: auth.NewCache(&auth.Logins{Life: context.Background()}), Guards: &guard.Policy{Registry: "r"}, PingPath: "/v2/"}}
+	s := server{memhttp.New(memhttp.TokenRegistry(memhttp.Manifest)...), &auth.Registry{ID: "r", Cache: auth.NewCache(auth.NewLogins(context.Background())), Guards: &guard.Policy{Registry: "r"}, PingPath: "/v2/"}}
 	s.Prepend(rules...)
 	return s
 }

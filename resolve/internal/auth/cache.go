@@ -34,12 +34,16 @@ func NewCache(logins *Logins) *Cache {
 // Logins is what all the resolvers of one chain have learnt about token endpoints. They share
 // it, since a refresh token that one has used up is gone for all. It is safe for concurrent use.
 type Logins struct {
-	// Life ends when the chain is closed, and with it each token request whose caller has left.
-	Life context.Context //nolint:containedctx // it stands for the chain's life, and for no call's
-
+	life      context.Context             //nolint:containedctx // it stands for the chain's life, and for no call's
 	forms     bounded.Map[Key, tokenForm] // the one whose token the registry last took, unless that is the usual one
 	rotations bounded.Map[Key, rotation]
-	turns     flight.Group[answer] // at using a refresh token
+	turns     *fair.Limiter          // at using a refresh token
+	slow      flight.Group[struct{}] // the last request that has outlasted its turn
+}
+
+// NewLogins returns an empty Logins. When life ends, so does each token request whose caller has left.
+func NewLogins(life context.Context) *Logins {
+	return &Logins{life: life, turns: fair.New(fair.Unlimited, 1)}
 }
 
 // A Registry is one host with its settings. The fields that change are safe for concurrent use.

@@ -62,10 +62,17 @@ func (h *handshake) run() (*http.Response, error) {
 // askFirst lets a burst of requests to a new registry share one challenge. One
 // takes its first step, and the others wait until that has filled the cache.
 func (h *handshake) askFirst() {
-	ctx, cancel := context.WithTimeout(h.req.Context(), firstPatience)
+	patience := firstPatience
+	if deadline, ok := h.req.Context().Deadline(); ok {
+		patience = min(patience, time.Until(deadline)/2)
+	}
+	ctx, cancel := context.WithTimeout(h.req.Context(), patience)
 	defer cancel()
 	step := func() bool {
-		h.step()
+		if !h.Registry.asked.Load() { // it may have been since run looked
+			h.step()
+		}
+		h.Registry.asked.Store(true)
 		return true
 	}
 	_, err := h.Registry.first.Do(ctx, "", step, func(done bool) bool { return done })

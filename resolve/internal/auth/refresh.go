@@ -2,14 +2,14 @@ package auth
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"net/http"
 	"slices"
-	"sync/atomic"
+	"sync"
 	"time"
 
 	"github.com/ctxchain/ctxchain/internal/bounded"
-	"github.com/ctxchain/ctxchain/internal/flight"
 	"github.com/ctxchain/ctxchain/resolve/internal/verdict"
 )
 
@@ -26,48 +26,51 @@ func (t *Transport) rotation(m *method) rotation {
 	return r
 }
 
+// longestTurn is how long one request with a refresh token holds up the others.
+const longestTurn = 3 * time.Second
+
 // refresh asks for a token with a refresh token, in turn with the other requests that use it.
-// Those that have waited for one turn for too long pass it, and take turns among themselves.
 func (t *Transport) refresh(req *http.Request, m *method) answer {
-	ctx := req.Context()
-	var passed []flight.Share[answer]
-	for ctx.Err() == nil && !t.rotation(m).reusable {
-		var own atomic.Bool
-		before := t.rotation(m)
-		turn := t.Registry.Cache.logins.turns.Go(fmt.Sprint(t.loginKey(m), len(passed)), func() answer {
-			own.Store(true)
-			return t.catch(func() answer { return t.refreshNow(req, m) })
-		})
-		got, ended := turn.Wait(ctx, time.Now().Add(mostPatience))
-		switch {
-		case !ended && own.Load():
-			got, ended = turn.Wait(ctx, time.Time{})
-		case !ended:
-			passed = append(passed, turn)
-		}
-		if !ended || !own.Load() {
-			continue
-		}
-		// A slow request may have used the refresh token up. Then its response holds the next.
-		if got.token != nil || !got.failure.Refused() || passed == nil {
-			return got
-		}
-		if passed[0].Wait(ctx, time.Time{}); t.rotation(m) == before {
-			return got
-		}
-		passed = nil
+	logins, key := t.Registry.Cache.logins, fmt.Sprintf("%x", t.loginKey(m))
+	release := logins.turns.Acquire(req.Context(), key)
+	if release == nil {
+		return answer{failure: verdict.Interrupted(t.tokenRequest(req, m, nil))}
 	}
-	return t.refreshNow(req, m)
+	before, endTurn := t.rotation(m), sync.OnceFunc(release)
+	defer endTurn()
+	if before.reusable {
+		endTurn()
+	}
+	slower := logins.slow.Go(key, func() struct{} { return struct{}{} }) // which joins the last slow request, if that goes on
+	inFlight, answered := context.WithCancel(context.Background())
+	defer answered()
+	overdue := time.AfterFunc(longestTurn, func() {
+		logins.slow.Forget(key)
+		logins.slow.Go(key, func() struct{} { return <-inFlight.Done() })
+		endTurn()
+	})
+	defer overdue.Stop()
+
+	got := t.refreshNow(req, m)
+	if got.token != nil || !got.failure.Refused() {
+		return got
+	}
+	// The slow request may have used the refresh token up. Then its response holds the next.
+	overdue.Stop()
+	answered()
+	endTurn()
+	slower.Wait(req.Context(), time.Time{})
+	if t.rotation(m) == before {
+		return got
+	}
+	return t.refresh(req, m)
 }
 
 // refreshNow sends the newest refresh token. If that is refused, it tries the
 // credential's own, which may outlive those that came after it.
 func (t *Transport) refreshNow(req *http.Request, m *method) (got answer) {
-	if req.Context().Err() != nil {
-		return answer{failure: verdict.Interrupted(t.tokenRequest(req, m, nil))}
-	}
-	// The wait for its turn must not leave the request too little time to bring the next refresh token.
-	ctx, cancel := t.detach(req.Context())
+	// It may bring the next refresh token, so it has time and a limit apart from those that wait for their turns.
+	ctx, cancel := t.detach(req.Context(), t.Tenant+"/refresh")
 	defer cancel()
 	known := t.rotation(m)
 	t.Secrets.with(known.newest)

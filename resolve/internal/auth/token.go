@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptrace"
-	"sync/atomic"
 	"time"
 
 	"github.com/ctxchain/ctxchain/internal/bounded"
@@ -16,8 +15,6 @@ import (
 const (
 	// maxCachedToken keeps a registry that a tenant runs from filling our memory.
 	maxCachedToken = 32 << 10
-	// A call waits for another's token request for half of its own time, within these limits. Then it sends a second.
-	leastPatience, mostPatience = 500 * time.Millisecond, 3 * time.Second
 	// lingerTime is how long a token request goes on after its caller has left. Each may hold
 	// megabytes, so only maxLingering of a namespace's do.
 	lingerTime, maxLingering = 30 * time.Second, 8
@@ -77,25 +74,11 @@ func (t *Transport) cacheToken(got answer) {
 
 // sharedToken asks for a token. Concurrent calls with one credential share the request.
 func (t *Transport) sharedToken(req *http.Request, m *method) answer {
-	ctx, requests, key := req.Context(), &t.Registry.Cache.requests, fmt.Sprintf("%x %d", t.tokenKey(m), t.only)
+	ctx, key := req.Context(), fmt.Sprintf("%x %d", t.tokenKey(m), t.only)
 	own, req := *t, req.Clone(ctx) // the request may outlive the call
-	var asking atomic.Bool
-	ask := func() answer {
-		asking.Store(true)
-		overdue := time.AfterFunc(mostPatience, func() { requests.Forget(key) })
-		defer overdue.Stop()
-		return own.fetchToken(req, m)
-	}
+	own.caller = ctx
 	for ctx.Err() == nil {
-		deadline, _ := ctx.Deadline()
-		share := requests.Go(key, ask)
-		got, ok := share.Wait(ctx, time.Now().Add(min(max(time.Until(deadline)/2, leastPatience), mostPatience)))
-		if !ok && !asking.Load() && ctx.Err() == nil {
-			share = share.Or(requests.Go(key+"again", ask))
-		}
-		if !ok {
-			got, ok = share.Wait(ctx, time.Time{})
-		}
+		got, ok := t.Registry.Cache.requests.Hedge(ctx, key, func(string) answer { return own.fetchToken(req, m) })
 		if ok && (got.token != nil || got.serves(ctx)) {
 			return got
 		}
@@ -108,38 +91,34 @@ func (t *Transport) fetchToken(req *http.Request, m *method) (got answer) {
 	if got = t.cachedToken(m); got.token != nil { // another request has just ended
 		return got
 	}
-	ctx, cancel := t.detach(req.Context())
+	ctx, cancel := t.detach(req.Context(), t.Tenant)
 	defer cancel()
-	got = t.catch(func() answer {
-		return t.requestToken(req.WithContext(httptrace.WithClientTrace(ctx, t.Registry.tokenProgress.Hooks())), m)
-	})
+	req = req.WithContext(httptrace.WithClientTrace(ctx, t.Registry.tokenProgress.Hooks()))
+	if err := <-flight.Catch(func() { got = t.requestToken(req, m) }); err != nil {
+		got.failure = t.Explainer().Explain(nil, fmt.Errorf("the transport has failed: %w", err))
+	}
 	if abandoned := ctx.Err() != nil; got.token == nil {
-		got.serves = func(other context.Context) bool { return !abandoned && got.failure.Serves(ctx, other) }
+		got.serves = func(other context.Context) bool {
+			return !abandoned && got.failure.Serves(ctx, other, got.failure.Err.RetryAfter)
+		}
 	} else if t.only == nil { // a token in another form is cached only once the registry has taken it
 		t.cacheToken(got)
 	}
 	return got
 }
 
-// catch makes a failure of a transport's panic, in a goroutine where no caller could recover from it.
-func (t *Transport) catch(ask func() answer) (got answer) {
-	if err := <-flight.Catch(func() { got = ask() }); err != nil {
-		got.failure = t.Explainer().Explain(nil, fmt.Errorf("the transport has failed: %w", err))
-	}
-	return got
-}
-
 // detach returns the context for a token request that goes on after its caller has left.
 // A token that arrives late still serves later calls, and may come with the only refresh token that works.
-func (t *Transport) detach(caller context.Context) (context.Context, context.CancelFunc) {
-	ctx, cancel := context.WithCancel(verdict.Detach(caller))
-	stop := context.AfterFunc(caller, func() {
+// It counts against the limit that share names.
+func (t *Transport) detach(parent context.Context, share string) (context.Context, context.CancelFunc) {
+	ctx, cancel := context.WithCancel(verdict.Detach(parent))
+	stop := context.AfterFunc(t.caller, func() {
 		defer cancel()
-		if release := t.Registry.Cache.lingering.TryAcquire(t.Tenant); release != nil {
+		if release := t.Registry.Cache.lingering.TryAcquire(share); release != nil {
 			defer release()
 			select {
 			case <-time.After(lingerTime):
-			case <-t.Registry.Cache.logins.Life.Done():
+			case <-t.Registry.Cache.logins.life.Done():
 			case <-ctx.Done():
 			}
 		}

@@ -86,7 +86,7 @@ func Clone(resp *http.Response) *http.Response {
 	}
 	body, clone := *bodyOf(resp), *resp
 	body.Reader = bytes.NewReader(body.data)
-	clone.Body = &body
+	clone.Body, clone.Header = &body, resp.Header.Clone()
 	return &clone
 }
 

@@ -54,11 +54,13 @@ func Deadline(ctx context.Context) (time.Time, bool) {
 
 // Serves reports whether one call's verdict stands for another call too. That of a passing fault
 // does not if the first call's deadline may have cut its retries short, and the other has more time.
-func (v Verdict) Serves(first, other context.Context) bool {
+func (v Verdict) Serves(first, other context.Context, retryAfter time.Duration) bool {
 	const unhurried, noticeable = 3 * time.Second, 500 * time.Millisecond
 	end, hasEnd := Deadline(first)
 	otherEnd, otherHasEnd := Deadline(other)
-	return !v.Retry || !hasEnd || time.Until(end) > unhurried || (otherHasEnd && otherEnd.Sub(end) < noticeable)
+	cutShort := v.Retry && hasEnd && time.Until(end) <= unhurried+retryAfter
+	otherHasTime := !otherHasEnd || (otherEnd.Sub(end) >= noticeable && time.Until(otherEnd) > retryAfter)
+	return !cutShort || !otherHasTime
 }
 
 // AsGuest returns a context for requests that are not the registry's own, and so get none of our identity.
