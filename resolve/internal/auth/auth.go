@@ -115,10 +115,13 @@ func (t *Transport) Explainer() verdict.Explainer {
 	c := t.Credential
 	_, password := userAndPassword(c)
 	x := verdict.Explainer{
-		Secrets:   slices.Concat([]string{basicValue(c), t.loginForGET(), password, c.IdentityToken, c.RegistryToken}, t.Secrets.with(), t.Registry.Secrets),
+		Secrets:   slices.Concat([]string{basicValue(c), password, c.IdentityToken, c.RegistryToken}, t.Secrets.with(), t.Registry.Secrets),
 		Scopes:    t.Scopes,
 		Anonymous: t.anonymous(),
 		Mirror:    t.Registry.Guards.Mirror,
+	}
+	if password == "" {
+		x.Secrets = append(x.Secrets, t.loginForGET())
 	}
 	if t.Workload != "" { // a tenant's registry must not read our private network through its errors
 		x.Unquotable = t.Registry.Guards.IsOtherPrivateHost

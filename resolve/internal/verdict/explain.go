@@ -112,6 +112,9 @@ func (x Explainer) quote(resp *http.Response, body *heldBody) (said transport.Di
 }
 
 func (x Explainer) clean(text string) string {
+	if text == "" { // a tenant's secrets may be megabytes, and scrub would copy them several times
+		return ""
+	}
 	return scrub.Clip(scrub.Text(text, x.Secrets...), maxQuote)
 }
 
