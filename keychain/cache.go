@@ -42,7 +42,7 @@ type providerCache struct {
 	provider   Provider
 	name       string
 	placement  placement
-	flights    flight.Group[answer]
+	flights    flight.Background[answer]
 	inProgress *fair.Limiter
 
 	mu       sync.Mutex // guards the fields below, and all that changes in an entry, a fetch or a health row

@@ -183,7 +183,7 @@ func (c *Chain) Close() error {
 			return &Error{Reason: ProviderTimeout, Provider: f.cache.name, Message: "a fetch ignores cancellation and is still running"}
 		}
 	}
-	if !finishes(grace, c.reports.drained()) {
+	if drained := c.reports.drained(); drained != nil && !finishes(grace, drained) {
 		return fmt.Errorf("keychain: the Reporter has not returned after %s", closeGrace)
 	}
 	return nil
@@ -191,11 +191,8 @@ func (c *Chain) Close() error {
 
 func (c *core) isClosed() bool { return c.life.Err() != nil }
 
-// finishes reports whether done is nil, or is closed before ctx ends.
+// finishes reports whether done is closed before ctx ends.
 func finishes(ctx context.Context, done <-chan struct{}) bool {
-	if done == nil {
-		return true
-	}
 	select {
 	case <-done:
 		return true

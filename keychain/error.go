@@ -60,16 +60,15 @@ type Error struct {
 
 // Error returns the cause, the sources tried and the hint, and says each thing once.
 func (e *Error) Error() string {
-	var b strings.Builder
 	parts := []string{string(e.Reason), e.Target, e.Provider, e.message()}
-	b.WriteString(strings.Join(slices.DeleteFunc(parts, func(part string) bool { return part == "" }), ": "))
+	text := strings.Join(slices.DeleteFunc(parts, func(part string) bool { return part == "" }), ": ")
 	if tried := e.Trace.besides(e); len(tried) > 0 {
-		b.WriteString("; tried: " + tried.String())
+		text += "; tried: " + tried.String()
 	}
 	if e.Hint != "" {
-		b.WriteString("; hint: " + e.Hint)
+		text += "; hint: " + e.Hint
 	}
-	return b.String()
+	return text
 }
 
 func (e *Error) message() string {

@@ -65,7 +65,8 @@ func (q *query) fetch(ctx context.Context, e *entry, readsBefore *uint64) answer
 	case p.isClosed():
 		return answer{failure: errClosed()}
 	case f == nil:
-		if release = p.inProgress.TryAcquire(namespace); release == nil {
+		release = p.inProgress.TryAcquire(namespace)
+		if release == nil {
 			return p.throttled("the limit of 10,000 fetches in progress, or of 2,500 for one namespace, is reached")
 		}
 		f = q.newFetch(e, readsBefore)

@@ -235,7 +235,8 @@ func (p *providerCache) status(view *Chain) []Row {
 // summary sums up the process's own rows for a tenant, with nothing but their state.
 func (p *providerCache) summary() (Row, bool) {
 	for _, r := range p.rows.OwnedBy("") {
-		if p.lapse(r); r.key.shared && r.shown.State == StateDegraded {
+		p.lapse(r)
+		if r.key.shared && r.shown.State == StateDegraded {
 			row := r.shown
 			row.Scope, row.Message, row.Hint = "", operatorFailure, operatorHint
 			return row, true

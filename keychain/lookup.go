@@ -1,10 +1,10 @@
 package keychain
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
-	"slices"
 	"sync/atomic"
 	"time"
 
@@ -232,13 +232,11 @@ func (a *authenticator) AuthorizationContext(ctx context.Context) (*authn.AuthCo
 		r.wait(ctx, time.Time{})
 		r.observeLookup(false)
 	}
-	i := slices.IndexFunc(r.Credentials, func(c Credential) bool { return c.Source == a.source })
-	if i < 0 {
-		i = slices.IndexFunc(r.Credentials, func(c Credential) bool { return *c.Config == *a.login })
-	}
-	if i >= 0 {
-		a.keepIfUncached(r.answer, r.Credentials[i])
-		return r.Credentials[i].clone().Config, nil
+	bySource := firstOf(r.Credentials, func(c Credential) bool { return c.Source == a.source })
+	byLogin := firstOf(r.Credentials, func(c Credential) bool { return *c.Config == *a.login })
+	if current := cmp.Or(bySource, byLogin); current.Config != nil {
+		a.keepIfUncached(r.answer, current)
+		return current.clone().Config, nil
 	}
 	if r.failure != nil {
 		return nil, r.explain(r.failure)

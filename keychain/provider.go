@@ -1,9 +1,11 @@
 package keychain
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
+	"slices"
 	"time"
 
 	"github.com/google/go-containerregistry/pkg/authn"
@@ -195,16 +197,7 @@ func (a adapter) Fetch(ctx context.Context, req Request) (Result, error) {
 	if err != nil {
 		return Result{}, err
 	}
-	result := Result{MaxAge: adaptedMaxAge}
-	if auth == nil || auth == authn.Anonymous {
-		return result, nil
-	}
-	config, err := authn.Authorization(ctx, auth)
-	if err != nil {
-		return Result{}, err
-	}
-	if c := (Credential{Config: config, Source: "keychain " + a.name}); !c.Anonymous() {
-		result.Credentials = []Credential{c}
-	}
-	return result, nil
+	config, err := authn.Authorization(ctx, cmp.Or(auth, authn.Anonymous))
+	found := []Credential{{Config: config, Source: "keychain " + a.name}}
+	return Result{Credentials: slices.DeleteFunc(found, Credential.Anonymous), MaxAge: adaptedMaxAge}, err
 }

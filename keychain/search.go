@@ -131,10 +131,15 @@ func (s *search) anonymous() candidate {
 }
 
 func (s *search) recordOf(p *providerCache, key entryKey) *record {
-	if i := slices.IndexFunc(s.records, func(r *record) bool { return r.cache == p && r.key == key }); i >= 0 {
-		return s.records[i]
+	return firstOf(s.records, func(r *record) bool { return r.cache == p && r.key == key })
+}
+
+// firstOf returns the first item that matches, or the zero value.
+func firstOf[T any](items []T, matches func(T) bool) (first T) {
+	if i := slices.IndexFunc(items, matches); i >= 0 {
+		first = items[i]
 	}
-	return nil
+	return first
 }
 
 // ask asks a provider, or a source that it has deferred, and tries what that gives.
@@ -245,9 +250,10 @@ func (s *search) try(ctx context.Context, c candidate) {
 	if c.from.cached == nil || !due(c.Expires, time.Now()) || s.purpose == forResolve {
 		outcome = s.attempt(c.from, c.clone())
 	}
-	if isFirst := s.note(c, outcome); isFirst && outcome.SecondChance {
+	if outcome.SecondChance && s.attemptWith(c) == nil {
 		s.secondChances = append(s.secondChances, c)
 	}
+	s.note(c, outcome)
 	if outcome.Unsent && outcome.Next == seam.Stop {
 		s.note(s.anonymous(), outcome)
 	}
@@ -269,23 +275,17 @@ var expired = seam.Outcome{Err: errExpired, Summary: errExpired.Message, TenantS
 
 var errExpired = &Error{Message: "it expired before its turn"}
 
-// note records an attempt, and reports whether it was the first with that credential.
-func (s *search) note(c candidate, outcome seam.Outcome) (isFirst bool) {
+// note records an attempt, in the place of any earlier one with that credential.
+func (s *search) note(c candidate, outcome seam.Outcome) {
 	if a := s.attemptWith(c); a != nil {
 		a.Outcome = outcome
-		return false
+	} else {
+		s.attempts = append(s.attempts, &attempted{c, outcome})
 	}
-	s.attempts = append(s.attempts, &attempted{c, outcome})
-	return true
 }
 
 func (s *search) attemptWith(c candidate) *attempted {
-	for _, a := range s.attempts {
-		if a.from == c.from && a.Source == c.Source && *a.Config == *c.Config {
-			return a
-		}
-	}
-	return nil
+	return firstOf(s.attempts, func(a *attempted) bool { return a.from == c.from && a.Source == c.Source && *a.Config == *c.Config })
 }
 
 func (a *attempted) isRefused() bool { return a.Next == seam.Refused }
@@ -323,7 +323,8 @@ func (s *search) recheck(ctx context.Context, records []*record) {
 	for _, r := range records {
 		for s.goesOn() && r.scope.Recheck && !r.fresh && r.pending == nil && r.notAsked == "" {
 			newer, ok := r.getNewer(ctx, nil, s.readsBefore)
-			if r.fresh = !ok; ok {
+			r.fresh = !ok
+			if ok {
 				s.offerAgain(ctx, r, newer)
 			}
 		}
@@ -359,11 +360,10 @@ func (s *search) stopAtFailure(ctx context.Context, records []*record) {
 // awaitSkipped waits for the first source that was skipped because it was slow.
 // It reports false if there is nothing more to wait for.
 func (s *search) awaitSkipped(ctx context.Context) bool {
-	i := slices.IndexFunc(s.records, func(r *record) bool { return r.pending != nil })
-	if i < 0 || s.isOver() || s.purpose == forResolve || (s.final != nil && ctx.Err() != nil) {
+	r := firstOf(s.records, func(r *record) bool { return r.pending != nil })
+	if r == nil || s.isOver() || s.purpose == forResolve || (s.final != nil && ctx.Err() != nil) {
 		return false
 	}
-	r := s.records[i]
 	failedBefore := r.pending.lastFailure != nil
 	s.await(ctx, r, time.Time{})
 	if s.purpose == forExplain {

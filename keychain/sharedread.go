@@ -23,7 +23,7 @@ type SharedRead[T any] struct {
 	AcrossWorkloads bool
 
 	kept  bounded.Map[readKey, *readOutcome[T]]
-	reads flight.Group[*readOutcome[T]]
+	reads flight.Group[readKey, *readOutcome[T]]
 }
 
 // A Reading is what one read gave.
@@ -89,7 +89,6 @@ func (s *SharedRead[T]) Get(ctx context.Context, req Request, read func(previous
 	if !s.AcrossWorkloads {
 		first.workload, namespace = req.Workload.Key(), req.Workload.Namespace
 	}
-	serves := func(o *readOutcome[T]) bool { return by.core == nil || o.serves(req, by) }
 	work := func() *readOutcome[T] {
 		last, holds := s.last(first, keys)
 		if holds && last.serves(req, by) {
@@ -114,19 +113,19 @@ func (s *SharedRead[T]) Get(ctx context.Context, req Request, read func(previous
 		return o
 	}
 
-	o, holds := s.last(first, keys)
-	var err error
-	if !holds || !o.serves(req, by) {
-		o, err = s.reads.Do(ctx, fmt.Sprintf("%p %s %q", by.core, first.workload, first.key), work, serves)
+	terms := flight.Terms[*readOutcome[T]]{Serves: func(o *readOutcome[T]) bool { return by.core == nil || o.serves(req, by) }}
+	o, ok := s.last(first, keys)
+	if !ok || !o.serves(req, by) {
+		o, ok = s.reads.Do(ctx, first, work, terms)
 	}
-	if err == nil && !slices.Contains(keys, o.Key) { // another's read has turned out not to cover this request
-		o, err = s.reads.Do(ctx, fmt.Sprintf("%p %s %q", by.core, first.workload, keys), work, serves)
+	if ok && !slices.Contains(keys, o.Key) { // another's read has turned out not to cover this request
+		o, ok = s.reads.Do(ctx, readKey{first.core, first.workload, fmt.Sprintf("%q", keys)}, work, terms)
 	}
-	if err == nil {
-		err = o.err
-	}
-	if err != nil {
-		return Reading[T]{}, err
+	switch {
+	case !ok:
+		return Reading[T]{}, ctx.Err()
+	case o.err != nil:
+		return Reading[T]{}, o.err
 	}
 	return o.Reading, nil
 }

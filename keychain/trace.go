@@ -45,11 +45,8 @@ const (
 
 // Accepted returns the step whose credential the registry let in.
 func (t Trace) Accepted() (Step, bool) {
-	i := slices.IndexFunc(t, func(s Step) bool { return s.Outcome == OutcomeAccepted })
-	if i < 0 {
-		return Step{}, false
-	}
-	return t[i], true
+	step := firstOf(t, func(s Step) bool { return s.Outcome == OutcomeAccepted })
+	return step, step.Outcome == OutcomeAccepted
 }
 
 func (t Trace) find(provider, source string) *Step {
@@ -104,21 +101,16 @@ func (s Step) String() string {
 // Detail joins the Reason, Message and Notes.
 func (s Step) Detail() string {
 	cause := strings.Trim(string(s.Reason)+": "+s.Message, ": ")
-	if cause == "" {
-		return strings.Join(s.Notes, "; ")
-	}
-	return strings.Join(append([]string{cause}, s.Notes...), "; ")
+	return strings.TrimPrefix(strings.Join(append([]string{cause}, s.Notes...), "; "), "; ")
 }
 
 func (s Step) isFailure() bool { return s.Outcome == OutcomeRefused || s.Outcome == OutcomeFailed }
 
 // trace returns what became of each source, in the chain's order. For a tenant, each
 // of the process's own sources has only its provider, its outcome and its Reason.
-func (s *search) trace(forTenant bool) Trace {
-	var trace Trace
+func (s *search) trace(forTenant bool) (trace Trace) {
 	for _, r := range s.records {
-		steps := s.withAttempts(r.steps(forTenant), r, forTenant)
-		for _, step := range steps {
+		for _, step := range s.withAttempts(r.steps(forTenant), r, forTenant) {
 			was := s.earlier.find(step.Provider, step.Source)
 			switch {
 			case forTenant && r.key.lent:
@@ -136,7 +128,7 @@ func (s *search) trace(forTenant bool) Trace {
 }
 
 // steps describes a record as if none of its credentials had been tried.
-func (r *record) steps(forTenant bool) Trace {
+func (r *record) steps(forTenant bool) (steps Trace) {
 	if r.cache == nil { // anonymous access has only its attempt
 		return nil
 	}
@@ -159,7 +151,6 @@ func (r *record) steps(forTenant bool) Trace {
 	if step.Outcome != "" {
 		return Trace{step}
 	}
-	var steps Trace
 	for _, c := range r.Credentials {
 		step.Source, step.Outcome = c.Source, OutcomeFound
 		steps = append(steps, step)
@@ -181,16 +172,18 @@ func (s *search) withAttempts(steps Trace, r *record, forTenant bool) Trace {
 			gone = append(gone, Step{Provider: provider, Source: a.Source})
 			step = &gone[len(gone)-1]
 		}
-		step.Outcome, step.Reason, step.Message = OutcomeFailed, ReasonOf(a.Err), a.Summary
+		message := a.Summary
 		if forTenant {
-			step.Message = a.TenantSummary
+			message = a.TenantSummary
 		}
 		switch {
-		case a.Err == nil, a.Next == seam.Stop && step.Reason == NotFound:
+		case a.Err == nil, a.Next == seam.Stop && ReasonOf(a.Err) == NotFound:
 			step.Outcome, step.Reason, step.Message = OutcomeAccepted, "", ""
 		case a.isRefused() && a.Rank != rank.None:
-			step.Outcome, step.Reason = OutcomeRefused, ""
+			step.Outcome, step.Reason, step.Message = OutcomeRefused, "", message
+		default:
+			step.Outcome, step.Reason, step.Message = OutcomeFailed, ReasonOf(a.Err), message
 		}
 	}
-	return append(gone, steps...)
+	return slices.Insert(steps, 0, gone...)
 }

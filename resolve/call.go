@@ -106,12 +106,8 @@ func (c *call) do(ctx context.Context) (*http.Response, *keychain.Error) {
 // push must write, and would write nothing if a mirror said that it is there already.
 func (c *call) purpose() route.Purpose {
 	asNode := c.nodePurpose()
-	switch {
-	case c.pullOnly:
-		return asNode
-	case c.req.Method == http.MethodHead:
-		return route.Direct
-	case asNode == route.ResolveTag && c.routes.BlockedBy(regname.Host(c.op.host()), c.op.repo) == "":
+	mayBeStale := asNode == route.ResolveTag && c.routes.BlockedBy(regname.Host(c.op.host()), c.op.repo) == "" // where it is blocked, no push follows
+	if !c.pullOnly && (c.req.Method == http.MethodHead || mayBeStale) {
 		return route.Direct
 	}
 	return asNode
@@ -121,14 +117,12 @@ func (c *call) purpose() route.Purpose {
 func (c *call) nodePurpose() route.Purpose {
 	name := path.Base(c.req.URL.Path)
 	switch {
-	case c.op.access != seam.Read, c.kind == otherResource:
+	case c.op.access != seam.Read, c.kind == otherResource, isReferrersTag(name):
 		return route.Direct
 	case c.kind == blobResource:
 		return route.PullBlob
 	case strings.Contains(name, ":"):
 		return route.PullDigest
-	case isReferrersTag(name):
-		return route.Direct
 	}
 	return route.ResolveTag
 }

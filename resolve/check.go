@@ -8,6 +8,7 @@ import (
 
 	"github.com/google/go-containerregistry/pkg/v1/remote/transport"
 
+	"github.com/ctxchain/ctxchain/internal/seam"
 	"github.com/ctxchain/ctxchain/keychain"
 	"github.com/ctxchain/ctxchain/resolve/internal/content"
 	"github.com/ctxchain/ctxchain/resolve/internal/retry"
@@ -107,13 +108,13 @@ func (c *checker) topManifest(ctx context.Context) (m content.Manifest, failure 
 		lister.consider(with, f)
 		f = with.sayWhatIsMissing(f, missing)
 		if f.Reason == keychain.NotFound && img.Pinned {
-			return withHint(f, "check the name; a manifest that has lost its tag may have been deleted, so pin the image anew")
+			return f.WithHint("check the name; a manifest that has lost its tag may have been deleted, so pin the image anew")
 		}
 		return f
 	})
 	c.report.Reads[0].Digest = img.Digest
-	if failure != nil && failure.Reason == keychain.NotFound && !img.Pinned {
-		c.report.NearTags = lister.near(ctx, img.Tag)
+	if failure != nil && failure.Reason == keychain.NotFound && !img.Pinned && lister.client != nil {
+		c.report.NearTags = c.nearTags(ctx, lister.client)
 	}
 	return m, failure
 }
@@ -124,9 +125,9 @@ func (c *checker) readPart(ctx context.Context, part Part, sum string, use func(
 		f := use(with.getter(ctx))
 		switch {
 		case f != nil && f.Refused():
-			return withHint(f, "grant the login access to the image's content too; on ECR that is ecr:GetDownloadUrlForLayer")
+			return f.WithHint("grant the login access to the image's content too; on ECR that is ecr:GetDownloadUrlForLayer")
 		case f != nil && f.Reason == keychain.NotFound:
-			return withHint(f, "push the image again, since a part of it was deleted or never copied")
+			return f.WithHint("push the image again, since a part of it was deleted or never copied")
 		}
 		return f
 	})
@@ -138,17 +139,10 @@ func (c *checker) readPart(ctx context.Context, part Part, sum string, use func(
 	return failure
 }
 
-func withHint(f *verdict.Failure, advice string) *verdict.Failure {
-	f = f.Copy()
-	f.Err.Hint, f.Err.Tenant.Hint, f.Err.HintKind = advice, advice, ""
-	return f
-}
-
 // tagListTime is the most time that the search for near tags takes.
 const tagListTime = 3 * time.Second
 
-// A tagLister lists a repository's tags with the client that was told of a missing
-// one. It starts no search, so what it is told changes no error and fetches no credential.
+// A tagLister picks the client that lists a repository's tags, of those that were told of a missing one.
 type tagLister struct {
 	client *client
 	sure   bool // the registry showed the repository to the client
@@ -164,15 +158,65 @@ func (l *tagLister) consider(c *client, f *verdict.Failure) {
 	}
 }
 
-// near returns the tags that resemble a missing one.
-func (l *tagLister) near(ctx context.Context, missing string) []string {
-	if l.client == nil {
-		return nil
-	}
-	deadline, _ := ctx.Deadline() // Check has set one
-	ctx, cancel := context.WithTimeout(ctx, min(tagListTime, time.Until(deadline)/2))
+// nearTags returns the tags that resemble the missing one, as the host and the credential of a client list
+// them. It starts no search, so what it is told changes no error and fetches no credential.
+func (c *checker) nearTags(ctx context.Context, like *client) []string {
+	ctx, cancel := context.WithTimeout(ctx, min(tagListTime, verdict.TimeLeft(ctx)/2))
 	defer cancel()
-	l.client.List, l.client.aside = true, true
-	l.client.setRetries(retry.Transport{Outage: new(retry.Outage)})
-	return content.NearTags(ctx, l.client.getter(ctx), missing)
+	s := search{Resolver: c.Resolver, op: c.ref.op}
+	s.op.access = seam.List
+	lister := s.newClient(like.endpoint, like.host, like.credential, retry.Transport{Outage: new(retry.Outage)})
+	return content.NearTags(ctx, lister.getter(ctx), c.ref.image.Tag)
+}
+
+// A Report is what Check has learnt, whether or not a pull would work. It holds no
+// secret. It names all the sources that were tried, so it is for the operator; a
+// tenant's condition takes [keychain.TenantMessage] of the error.
+type Report struct {
+	// Image is what Digest returns, as far as it is known.
+	Image Image `json:"image"`
+	// Source names the credential that was accepted for the last part that the
+	// registry let us ask about, or is "anonymous". It is empty if none was.
+	Source string `json:"source,omitempty"`
+	// Platforms are those on offer, without attestations.
+	Platforms []string `json:"platforms,omitempty"`
+	// Platform is the one of them that was checked.
+	Platform string `json:"platform,omitempty"`
+	// NearTags are a few tags that exist and resemble a missing one, the nearest first.
+	NearTags []string `json:"nearTags,omitempty"`
+	// Reads are in the order in which they were made.
+	Reads []Read `json:"reads,omitempty"`
+}
+
+// A Read is the search for one part of an image.
+type Read struct {
+	Part Part `json:"part"`
+	// Digest is empty for a tag that was not found.
+	Digest string `json:"digest,omitempty"`
+	// OK means that the last of Hosts gave the part.
+	OK bool `json:"ok"`
+	// Hosts are those that were asked, in order. None was if a policy blocked the read.
+	Hosts []HostResult `json:"hosts,omitempty"`
+}
+
+// A Part is a kind of thing that a pull reads.
+type Part string
+
+// The parts.
+const (
+	PartManifest Part = "manifest" // the manifest or index that the image's name refers to
+	PartEntry    Part = "entry"    // a manifest, or another index, that an index lists
+	PartConfig   Part = "config"
+	PartLayer    Part = "layer" // of which only the start is read
+)
+
+// A HostResult is what became of a read at one host.
+type HostResult struct {
+	Host   string `json:"host"`
+	Mirror bool   `json:"mirror,omitempty"`
+	// Trace lists the sources that were tried there.
+	Trace keychain.Trace `json:"trace,omitempty"`
+	// Reason and Message are empty if the host gave the part.
+	Reason  keychain.Reason `json:"reason,omitempty"`
+	Message string          `json:"message,omitempty"`
 }

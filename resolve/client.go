@@ -1,12 +1,10 @@
 package resolve
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"net/http"
 	"net/url"
-	"strconv"
 	"strings"
 	"time"
 
@@ -33,43 +31,46 @@ const (
 )
 
 // A client sends the requests of one call to one endpoint, with one credential.
-// They go through the layers auth, sharing, redirect, retry, watch and connection.
+// They go through the layers auth, sharing, redirect, retry, watching and connection.
 type client struct {
 	auth.Transport
+	redirect redirect.Transport
+	retry    retry.Transport
+	secrets  auth.Secrets
+
 	resolver   *Resolver
 	host       *host
 	endpoint   route.Endpoint
 	repository string // as the image's name has it
 	credential keychain.Credential
+	sentBefore uint64 // see search
 
 	lent    bool             // the credential is the process's own
 	isFirst bool             // no other was tried before it
 	failure *verdict.Failure // of its attempt, once that has failed
-	aside   bool             // its requests are for a hint alone, so they begin no pause
 	paused  bool             // that was not sent, because of another call's Retry-After
 }
 
+// newClient builds the layers. A client with no schedule of repeats is for a hint alone, and begins no pause.
 func (s *search) newClient(e route.Endpoint, h *host, credential keychain.Credential, repeats retry.Transport) *client {
-	c := &client{resolver: s.Resolver, host: h, endpoint: e, repository: s.op.repo, credential: credential}
+	c := &client{resolver: s.Resolver, host: h, endpoint: e, repository: s.op.repo, credential: credential, sentBefore: s.sentBefore, retry: repeats}
+	c.retry.Next = watching{c}
+	c.redirect = redirect.Transport{Guards: &h.guards, Next: &c.retry}
 	c.Transport = auth.Transport{
-		Registry: &h.auth, Credential: credential.Config, Scopes: s.op.at(e, h).scopes(), Namespace: e.Namespace,
-		Workload: s.workload, Tenant: s.tenant, Sole: s.only != "", List: s.op.access == seam.List, Secrets: new(auth.Secrets),
+		Next: &c.redirect, Registry: &h.auth, Credential: credential.Config, Scopes: s.op.at(e, h).scopes(), Namespace: e.Namespace,
+		Workload: s.workload, Tenant: s.tenant, Sole: s.only != "", List: s.op.access == seam.List, Secrets: &c.secrets,
 	}
-	c.setRetries(repeats)
 	if s.shares {
-		c.Next = sharing{s.shared, c.Next, h.auth.ID + strconv.Itoa(len(repeats.Schedule))}
+		c.Next = sharing{c}
 	}
 	return c
 }
 
-// setRetries builds the layers from redirect down.
-func (c *client) setRetries(repeats retry.Transport) {
-	repeats.Next = netfault.RoundTripFunc(c.watch)
-	c.Next = &redirect.Transport{Guards: &c.host.guards, Next: &repeats}
-}
+// A watching is the layer that sees each try of a request. It tells the observer, and lets other calls obey a Retry-After.
+type watching struct{ *client }
 
-// watch is the layer that sees each try of a request. It tells the observer, and lets other calls obey a Retry-After.
-func (c *client) watch(req *http.Request) (*http.Response, error) {
+// RoundTrip implements http.RoundTripper.
+func (c watching) RoundTrip(req *http.Request) (*http.Response, error) {
 	began := time.Now()
 	resp, err := c.host.connection.RoundTrip(req)
 	event := keychain.Event{Kind: keychain.EventRequest, Mirror: c.endpoint.Mirror, Duration: time.Since(began)}
@@ -79,19 +80,19 @@ func (c *client) watch(req *http.Request) (*http.Response, error) {
 		event.Status = resp.StatusCode
 		c.notePause(resp)
 	}
-	linkTo(c.resolver.chain).Observe(event)
+	c.resolver.chain.Link(seam.Key{}).Observe(event)
 	return resp, err
 }
 
-// newRequest returns a request of our own for a part of the endpoint's repository.
+// newRequest returns a request of our own for a part of the endpoint's repository. No layer changes its header.
 func (c *client) newRequest(ctx context.Context, method, resource, query string, header http.Header) *http.Request {
-	header.Set("User-Agent", cmp.Or(c.resolver.opts.UserAgent, defaultUserAgent))
 	return (&http.Request{Method: method, URL: locate(c.endpoint, resource, query), Header: header}).WithContext(ctx)
 }
 
 // getter lets package content read the endpoint's repository.
 func (c *client) getter(ctx context.Context) content.Get {
 	return func(resource, query string, header http.Header) (*http.Response, *verdict.Failure) {
+		header["User-Agent"] = c.resolver.headHeader["User-Agent"]
 		resp, err := c.RoundTrip(c.newRequest(ctx, http.MethodGet, resource, query, header))
 		if err != nil || resp.StatusCode >= http.StatusMultipleChoices {
 			return nil, c.Explainer().Explain(resp, err)
@@ -102,9 +103,9 @@ func (c *client) getter(ctx context.Context) content.Get {
 
 // locate returns the URL, with no scheme, of a part of the endpoint's repository, such as "/manifests/v1".
 func locate(e route.Endpoint, resource, query string) *url.URL {
-	u := &url.URL{Host: e.Host, Path: e.Root + resource, RawQuery: query}
-	if e.Repository != "" {
-		u.Path = e.Root + "/" + e.Repository + resource
+	u := &url.URL{Host: e.Host, Path: e.Root + "/" + e.Repository + resource, RawQuery: query}
+	if e.Repository == "" {
+		u.Path = e.Root + resource
 	}
 	if e.Namespace != "" { // https://github.com/containerd/containerd/blob/main/docs/hosts.md
 		u.RawQuery = strings.TrimPrefix(query+"&ns="+url.QueryEscape(e.Namespace), "&")
@@ -144,11 +145,12 @@ func (c *client) pauseKey() auth.Key {
 }
 
 func (c *client) notePause(resp *http.Response) {
-	if resp.StatusCode < http.StatusBadRequest || verdict.IsGuest(resp.Request) || c.aside {
+	if resp.StatusCode < http.StatusBadRequest || verdict.IsGuest(resp.Request) || c.retry.Schedule == nil {
 		return
 	}
 	if retryAfter := netfault.RetryAfter(resp.Header); retryAfter > 0 && verdict.Of(resp, nil).Retry {
 		p := pause{time.Now().Add(min(retryAfter, maxPause)), c.Explainer().Explain(resp, nil), c.Tenant, c.endpoint.Repository}
+		c.host.hasPaused.Store(true)
 		c.resolver.pauses.Put(c.pauseKey(), p, bounded.Charge{Owner: c.Tenant, Bytes: len(p.failure.Err.Message) + len(p.repository)})
 	}
 }
@@ -156,17 +158,19 @@ func (c *client) notePause(resp *http.Response) {
 // awaitPause waits out a pause if that is within reason. Otherwise it returns the
 // failure that began the pause, with the time that is left as its RetryAfter.
 func (c *client) awaitPause(ctx context.Context, patient bool) *verdict.Failure {
+	if !c.host.hasPaused.Load() {
+		return nil
+	}
 	p, _ := c.resolver.pauses.Get(c.pauseKey())
-	deadline, _ := ctx.Deadline()
 	left := time.Until(p.until)
 	switch {
 	case left <= 0:
 		return nil
-	case p.until.Before(deadline) && (patient || left <= shortPause):
+	case left < verdict.TimeLeft(ctx) && (patient || left <= shortPause):
 		if retry.Sleep(ctx, left) {
 			return nil
 		}
-		return verdict.Interrupted(c.newRequest(ctx, http.MethodGet, "/", "", http.Header{}))
+		return verdict.Interrupted(c.newRequest(ctx, http.MethodGet, "/", "", nil))
 	}
 	failure := p.failure.Copy()
 	failure.Err.RetryAfter = left

@@ -58,7 +58,7 @@ func (s *search) tryCredentials(ctx context.Context, e route.Endpoint, schedule 
 
 // hintAtPushing names the setting that a workload's write may have been refused for.
 func (s *search) hintAtPushing(failure *keychain.Error, e route.Endpoint) {
-	link := linkTo(s.chain)
+	link := s.chain.Link(seam.Key{})
 	withheld := hasIdentity(e.Settings) || slices.ContainsFunc(failure.Trace, func(s keychain.Step) bool { return s.Outcome == keychain.OutcomeNotAsked })
 	if withheld && link.Lends(seam.Read) && !link.Lends(seam.Write) && failure.Provider == "" && !keychain.Transient(failure) {
 		failure.Hint = joinHints(failure.Hint, "to lend the process's own identities for writes too, set keychain.Options.WorkloadsMayPush")
@@ -80,7 +80,7 @@ func (s *search) tryChain(ctx context.Context, chain *keychain.Chain, owner oper
 	// The key leaves out the access, so a list begins with the login that a read has found.
 	key := strings.Join([]string{s.workload, e.Host, owner.host(), owner.repo, owner.action, owner.from}, "\x00")
 	earlier, opts := s.earlierTrace(key), seam.Search{Access: s.op.access, Moved: owner != s.op}
-	trace, failure := linkTo(chain).Search(ctx, owner.target(), opts, earlier.trace, func(credential keychain.Credential, lent bool) seam.Outcome {
+	trace, failure := chain.Link(seam.Key{}).Search(ctx, owner.target(), opts, earlier.trace, func(credential keychain.Credential, lent bool) seam.Outcome {
 		paused := slices.IndexFunc(failed, func(c *client) bool { return c.paused })
 		same := slices.IndexFunc(failed, func(c *client) bool { return c.has(credential) })
 		switch {

@@ -9,6 +9,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/ctxchain/ctxchain/internal/scrub"
+	"github.com/ctxchain/ctxchain/internal/seam"
 	"github.com/ctxchain/ctxchain/keychain"
 	"github.com/ctxchain/ctxchain/resolve/internal/route"
 	"github.com/ctxchain/ctxchain/resolve/internal/verdict"
@@ -65,12 +66,12 @@ func (r *Resolver) Digest(ctx context.Context, image string) (Image, error) {
 	event := keychain.Event{Kind: keychain.EventDigest, Duration: time.Since(began)}
 	if failure != nil {
 		event.Provider, event.Reason = failure.Provider, failure.Reason
-		linkTo(r.chain).Observe(event)
+		r.chain.Link(seam.Key{}).Observe(event)
 		return Image{}, failure
 	}
 	accepted, _ := img.Trace.Accepted()
 	event.Provider, event.Mirror, event.Cached = accepted.Provider, mirror, img.Pinned || img.Skipped
-	linkTo(r.chain).Observe(event)
+	r.chain.Link(seam.Key{}).Observe(event)
 	return img, nil
 }
 
@@ -82,7 +83,7 @@ func (r *Resolver) digest(ctx context.Context, image string) (_ Image, fromMirro
 	}
 	ctx, cancel := r.withTimeout(ctx)
 	defer cancel()
-	s := search{Resolver: r, op: ref.op, purpose: route.ResolveTag, readsManifest: true, shares: true}
+	s := search{Resolver: r, op: ref.op, purpose: route.ResolveTag, readsManifest: true, shares: true, sentBefore: r.sent.Load()}
 	s.use = func(ctx context.Context, c *client) *verdict.Failure {
 		m, failure := c.describe(ctx, img.Tag)
 		if failure != nil {

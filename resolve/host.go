@@ -4,6 +4,7 @@ import (
 	"crypto/rand"
 	"slices"
 	"strings"
+	"sync/atomic"
 
 	"github.com/google/go-containerregistry/pkg/name"
 
@@ -25,6 +26,7 @@ type host struct {
 	auth       auth.Registry
 	connection connection.Transport
 	invalid    *keychain.Error // why its settings cannot be used
+	hasPaused  atomic.Bool     // it has ever sent a Retry-After
 }
 
 // A hostKey keeps workloads apart from the process, since they may not use plain
@@ -43,7 +45,7 @@ type hostKey struct {
 func (r *Resolver) host(e route.Endpoint, access seam.Access) *host {
 	key := hostKey{
 		name: e.Host, root: e.Root, settings: e.Settings, plainHTTP: r.plainHTTP, mirror: e.Mirror, forWorkload: r.workload != "",
-		lends: hasIdentity(e.Settings) && linkTo(r.chain).Lends(access),
+		lends: hasIdentity(e.Settings) && r.chain.Link(seam.Key{}).Lends(access),
 	}
 	if r.routes.Blocks() {
 		key.blocks = r.routes

@@ -17,7 +17,7 @@ import (
 
 // describe asks for the digest and media type of a tag.
 func (c *client) describe(ctx context.Context, tag string) (content.Manifest, *verdict.Failure) {
-	resp, byGET, err := c.headManifest(c.newRequest(ctx, http.MethodHead, "/manifests/"+tag, "", content.AcceptManifests()))
+	resp, byGET, err := c.headManifest(c.newRequest(ctx, http.MethodHead, "/manifests/"+tag, "", c.resolver.headHeader))
 	if err != nil || resp.StatusCode >= http.StatusMultipleChoices {
 		return content.Manifest{}, c.Explainer().Explain(resp, err)
 	}
@@ -48,7 +48,7 @@ func (c *client) headManifest(req *http.Request) (resp *http.Response, byGET boo
 func needsGET(req *http.Request, head *http.Response) bool {
 	switch status := head.StatusCode; {
 	case status < http.StatusMultipleChoices:
-		return content.Stated(head).Digest == ""
+		return !content.IsDigest(head.Header.Get(content.DigestHeader))
 	case status == http.StatusNotFound:
 		return regname.Host(req.URL.Host) != regname.Hub // which counts each GET as a pull
 	case status == http.StatusNotModified, status == http.StatusTooManyRequests, netfault.RetryAfter(head.Header) > 0:

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"slices"
 	"strings"
-	"sync/atomic"
 	"time"
 
 	"github.com/google/go-containerregistry/pkg/v1/remote/transport"
@@ -14,6 +13,7 @@ import (
 	"github.com/ctxchain/ctxchain/internal/bounded"
 	"github.com/ctxchain/ctxchain/internal/errs"
 	"github.com/ctxchain/ctxchain/internal/rank"
+	"github.com/ctxchain/ctxchain/internal/seam"
 	"github.com/ctxchain/ctxchain/keychain"
 	"github.com/ctxchain/ctxchain/resolve/internal/route"
 	"github.com/ctxchain/ctxchain/resolve/internal/verdict"
@@ -34,14 +34,7 @@ type hungKey struct {
 // A hung records a host that gave no response in time.
 type hung struct {
 	reason keychain.Reason
-	until  atomic.Int64 // in Unix nanoseconds
-}
-
-// passOver reports whether to ask other hosts first. Once the time is up, it lets
-// one lookup find out whether the host is back, while the others still pass it over.
-func (h *hung) passOver() bool {
-	now, until := time.Now(), h.until.Load()
-	return now.UnixNano() < until || !h.until.CompareAndSwap(until, now.Add(hungLife).UnixNano())
+	until  time.Time
 }
 
 // passOverHung returns the endpoints with those that have hung at the end, and a failure for each of these.
@@ -52,12 +45,16 @@ func (s *search) passOverHung(endpoints []route.Endpoint) (queue []route.Endpoin
 	}
 	var later []route.Endpoint
 	for _, e := range endpoints {
-		if h, ok := s.hung.Get(hungKey{e.Host, s.op.host()}); ok && h.passOver() {
+		h, hasHung := s.hung.Get(hungKey{e.Host, s.op.host()})
+		if time.Now().Before(h.until) {
 			later = append(later, e)
 			failures.add(e, verdict.Plain(verdict.NextHost, h.reason, "the registry: no answer in time").Err)
-		} else {
-			queue = append(queue, e)
+			continue
 		}
+		if hasHung { // this lookup finds out whether it is back, while the others still pass it over
+			s.markHung(e, h.reason)
+		}
+		queue = append(queue, e)
 	}
 	return append(queue, later...), failures
 }
@@ -71,13 +68,15 @@ func (s *search) noteHealth(e route.Endpoint, failure *keychain.Error, took time
 	case !errors.Is(outcome, context.DeadlineExceeded) && outcome.Reason != keychain.Canceled:
 		s.hung.Evict(key)
 	case isHosts && took >= minHang:
-		h := &hung{reason: outcome.Reason}
-		h.until.Store(time.Now().Add(hungLife).UnixNano())
-		s.hung.Put(key, h, bounded.Charge{Owner: s.tenant, Bytes: len(key.registry)})
+		s.markHung(e, outcome.Reason)
 	}
 	if e.Mirror && isHosts {
-		linkTo(s.chain).Observe(keychain.Event{Kind: keychain.EventMirror, Mirror: true, Host: e.Host, Reason: outcome.Reason})
+		s.chain.Link(seam.Key{}).Observe(keychain.Event{Kind: keychain.EventMirror, Mirror: true, Host: e.Host, Reason: outcome.Reason})
 	}
+}
+
+func (s *search) markHung(e route.Endpoint, reason keychain.Reason) {
+	s.hung.Put(hungKey{e.Host, s.op.host()}, hung{reason, time.Now().Add(hungLife)}, bounded.Charge{Owner: s.tenant, Bytes: len(s.op.host())})
 }
 
 // hostFailures holds the last failure at each endpoint of one search.

@@ -79,10 +79,8 @@ func clonable(t http.RoundTripper) (*http.Transport, bool) {
 
 func cloneFor(key transportKey) *http.Transport {
 	t, settings := key.base.Clone(), key.settings
-	if t.TLSClientConfig == nil {
-		t.TLSClientConfig = &tls.Config{}
-	}
-	config := t.TLSClientConfig
+	config := cmp.Or(t.TLSClientConfig, new(tls.Config))
+	t.TLSClientConfig = config
 	// The clone must share neither TLS sessions nor HTTP/2 connections with base.
 	config.ClientSessionCache = nil
 	if slices.Contains(config.NextProtos, "h2") {
@@ -92,8 +90,8 @@ func cloneFor(key transportKey) *http.Transport {
 	if settings.ExtraCAs != nil {
 		system, _ := x509.SystemCertPool() // a machine with no roots of its own can still trust these
 		config.RootCAs = cmp.Or(config.RootCAs, system, x509.NewCertPool()).Clone()
-		for _, ca := range settings.ExtraCAs {
-			config.RootCAs.AddCert(ca)
+		for _, text := range settings.ExtraCAs {
+			config.RootCAs.AppendCertsFromPEM([]byte(text.Value()))
 		}
 	}
 	config.InsecureSkipVerify = config.InsecureSkipVerify || settings.SkipVerify
@@ -120,25 +118,19 @@ func cloneFor(key transportKey) *http.Transport {
 // HTTP/2 is writing by then, and often reports only that the connection has ended.
 // HTTP/1.1 writes once and then reads the alert, so a read without a body is sent once more that way.
 func (s *shared) wrap(t http.RoundTripper) http.RoundTripper {
-	wrap := s.opts.Wrap
-	if wrap == nil {
-		wrap = func(t http.RoundTripper) http.RoundTripper { return t }
-	}
-	wrapped := wrap(t)
+	wrapped := s.opts.Wrap(t)
 	standard, ok := clonable(t)
 	if !ok {
 		return wrapped
 	}
-	second := sync.OnceValue(func() http.RoundTripper { return wrap(onlyHTTP1(standard)) })
+	second := sync.OnceValue(func() http.RoundTripper { return s.opts.Wrap(onlyHTTP1(standard)) })
 	return netfault.RoundTripFunc(func(req *http.Request) (*http.Response, error) {
 		resp, err := wrapped.RoundTrip(req)
-		if err == nil || !netfault.MayHideAlert(err) || req.Context().Err() != nil {
-			return resp, err
+		mayHideAlert := err != nil && netfault.MayHideAlert(err) && req.URL.Scheme == "https"
+		if mayHideAlert && verdict.IsRead(req) && !replay.HasBody(req) && req.Context().Err() == nil {
+			return second().RoundTrip(req)
 		}
-		if req.URL.Scheme != "https" || !verdict.IsRead(req) || replay.HasBody(req) {
-			return resp, err
-		}
-		return second().RoundTrip(req)
+		return resp, err
 	})
 }
 
@@ -147,8 +139,7 @@ func onlyHTTP1(t *http.Transport) *http.Transport {
 	t = t.Clone()
 	t.DisableKeepAlives, t.TLSNextProto, t.Protocols = true, nil, new(http.Protocols)
 	t.Protocols.SetHTTP1(true)
-	if t.TLSClientConfig != nil {
-		t.TLSClientConfig.NextProtos = nil
-	}
+	t.TLSClientConfig = cmp.Or(t.TLSClientConfig, new(tls.Config))
+	t.TLSClientConfig.NextProtos = nil
 	return t
 }

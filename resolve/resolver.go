@@ -11,20 +11,18 @@ package resolve
 import (
 	"cmp"
 	"context"
-	"io"
 	"net/http"
 	"runtime"
+	"sync/atomic"
 	"time"
 
-	"github.com/google/go-containerregistry/pkg/authn"
-
 	"github.com/ctxchain/ctxchain/internal/bounded"
-	"github.com/ctxchain/ctxchain/internal/fair"
 	"github.com/ctxchain/ctxchain/internal/flight"
 	"github.com/ctxchain/ctxchain/internal/seam"
 	"github.com/ctxchain/ctxchain/keychain"
 	"github.com/ctxchain/ctxchain/resolve/hosts"
 	"github.com/ctxchain/ctxchain/resolve/internal/auth"
+	"github.com/ctxchain/ctxchain/resolve/internal/content"
 	"github.com/ctxchain/ctxchain/resolve/internal/route"
 )
 
@@ -80,45 +78,39 @@ type Resolver struct {
 // shared is what a resolver shares with its views. Its tables are bounded and safe for
 // concurrent use; nothing else in it changes. No table's lock is held while another is taken.
 type shared struct {
-	opts   Options // with their defaults, except for UserAgent
-	pool   *pool
-	base   http.RoundTripper // Options.Transport inside Options.Wrap
-	auth   *auth.Cache
-	hosts  bounded.Map[hostKey, *host]
-	hung   bounded.Map[hungKey, *hung]
-	pauses bounded.Map[auth.Key, pause]
-	traces bounded.Map[string, lastTrace]
+	opts       Options // with their defaults, except for UserAgent
+	pool       *pool
+	headHeader http.Header       // of Digest's requests
+	base       http.RoundTripper // Options.Transport inside Options.Wrap
+	auth       *auth.Cache
+	hosts      bounded.Map[hostKey, *host]
+	hung       bounded.Map[hungKey, hung]
+	pauses     bounded.Map[auth.Key, pause]
+	traces     bounded.Map[string, lastTrace]
 
-	uploads bounded.Map[uploadKey, upload]
-	sending *fair.Limiter // one turn for each request of Digest that is in flight
-	batches flight.Group[sharedResponse]
+	uploads  bounded.Map[uploadKey, upload]
+	requests flight.Group[requestKey, sharedResponse]
+	sent     atomic.Uint64 // counts the requests that Digest has sent
 }
-
-// A chainLink is all that a resolver uses of its chain beyond the public API. keychain/lookup.go describes it.
-type chainLink interface {
-	Search(context.Context, authn.Resource, seam.Search, keychain.Trace, func(keychain.Credential, bool) seam.Outcome) (keychain.Trace, *keychain.Error)
-	Admit(registry authn.Resource) *keychain.Error
-	Lends(seam.Access) bool
-	Observe(keychain.Event)
-	Shared(create func(life context.Context) io.Closer) io.Closer
-}
-
-func linkTo(chain *keychain.Chain) chainLink { return chain.Link(seam.Key{}) }
 
 // New returns a Resolver that takes its credentials from chain, which may be a
 // view. With a nil chain it is anonymous. It does no I/O.
 func New(chain *keychain.Chain, opts Options) *Resolver {
-	s := &shared{opts: opts, sending: fair.New(fair.Unlimited, 1)}
+	s := &shared{opts: opts, headHeader: content.AcceptManifests()}
+	s.headHeader.Set("User-Agent", cmp.Or(opts.UserAgent, defaultUserAgent))
 	if chain == nil {
 		chain = keychain.New(keychain.Options{})
 		runtime.AddCleanup(s, func(own *keychain.Chain) { _ = own.Close() }, chain) // it has no fetch to wait for
 	}
-	s.pool = linkTo(chain).Shared(newPool).(*pool)
+	s.pool = chain.Link(seam.Key{}).Shared(newPool).(*pool)
 	s.auth = auth.NewCache(s.pool.logins)
 	s.opts.Timeout = cmp.Or(max(opts.Timeout, 0), defaultTimeout)
 	s.opts.Concurrency = cmp.Or(max(opts.Concurrency, 0), defaultConcurrency)
 	if opts.Transport == nil {
 		s.opts.Transport = s.pool.standard
+	}
+	if opts.Wrap == nil {
+		s.opts.Wrap = func(t http.RoundTripper) http.RoundTripper { return t }
 	}
 	s.base = s.wrap(s.opts.Transport)
 	r := &Resolver{shared: s, skip: isNodeLocal}
@@ -153,7 +145,8 @@ func (r *Resolver) With(v View) *Resolver {
 		if v.Chain.Workload().IsZero() && r.workload != "" {
 			v.Chain = v.Chain.For(r.chain.Workload())
 		}
-		view.useChain(v.Chain)
+		w := v.Chain.Workload()
+		view.chain, view.workload, view.tenant = v.Chain, w.Key(), w.Namespace
 	}
 	if v.Skip != nil {
 		view.skip = v.Skip
@@ -169,21 +162,12 @@ func (r *Resolver) With(v View) *Resolver {
 
 // For returns a view that looks up for w. It does no I/O, and shares the
 // resolver's connections and caches. If w has no Namespace, its lookups are InvalidConfig.
-func (r *Resolver) For(w keychain.Workload) *Resolver {
-	view := *r
-	view.useChain(r.chain.For(w))
-	return &view
-}
+func (r *Resolver) For(w keychain.Workload) *Resolver { return r.With(View{Chain: r.chain.For(w)}) }
 
-func (r *Resolver) useChain(chain *keychain.Chain) {
-	w := chain.Workload()
-	r.chain, r.workload, r.tenant = chain, w.Key(), w.Namespace
-}
-
-// withTimeout returns the context of one call, which ends when the call does.
+// withTimeout returns the context of one call, which has a deadline.
 func (r *Resolver) withTimeout(ctx context.Context) (context.Context, context.CancelFunc) {
 	if _, ok := ctx.Deadline(); ok {
-		return context.WithCancel(ctx)
+		return ctx, func() {}
 	}
 	return context.WithTimeout(ctx, r.opts.Timeout)
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/ctxchain/ctxchain/internal/errs"
 	"github.com/ctxchain/ctxchain/internal/regname"
+	"github.com/ctxchain/ctxchain/internal/seam"
 	"github.com/ctxchain/ctxchain/keychain"
 	"github.com/ctxchain/ctxchain/resolve/internal/retry"
 	"github.com/ctxchain/ctxchain/resolve/internal/route"
@@ -26,8 +27,10 @@ type search struct {
 	use func(context.Context, *client) *verdict.Failure
 	// readsManifest is set where a 404 that may hide the repository is worth a second token.
 	readsManifest bool
-	// shares is set if its requests for a manifest are the same for every caller.
-	shares bool
+	// shares is set if its requests for a manifest are the same for every caller. A
+	// response then serves it unless that is to one of the resolver's first sentBefore.
+	shares     bool
+	sentBefore uint64
 	// only, if set, is the one source that may be used.
 	only string
 	// patient is set if the caller would rather wait out any pause than fail.
@@ -55,11 +58,10 @@ func (s *search) run(ctx context.Context) (keychain.Trace, *keychain.Error) {
 		return s.tryHost(ctx, last, retry.Patient)
 	}
 
-	deadline, _ := ctx.Deadline()
 	queue, failures := s.passOverHung(endpoints)
 	for i := 0; i < len(queue); i++ {
 		e, beforeLast := queue[i], slices.Contains(queue[i+1:], last)
-		schedule, share := retry.Patient, time.Until(deadline)
+		schedule, share := retry.Patient, verdict.TimeLeft(ctx)
 		if beforeLast {
 			schedule = retry.Brief
 		}
@@ -77,7 +79,7 @@ func (s *search) run(ctx context.Context) (keychain.Trace, *keychain.Error) {
 			return trace, nil
 		}
 		failures.add(e, failure)
-		if !time.Now().Before(deadline) || ctx.Err() != nil || failure.Reason == keychain.Canceled || (e == last && hasAnswered(e, failure)) {
+		if verdict.TimeLeft(ctx) <= 0 || ctx.Err() != nil || failure.Reason == keychain.Canceled || (e == last && hasAnswered(e, failure)) {
 			break
 		}
 		if beforeLast && keychain.Transient(failure) && failure.RetryAfter == 0 && failure.Reason != keychain.DNSFailure {
@@ -102,7 +104,9 @@ func (s *search) tryHost(ctx context.Context, e route.Endpoint, schedule retry.S
 }
 
 // admit returns why the workload may not use the operation's own registry, or nil.
-func (r *Resolver) admit(op operation) *keychain.Error { return linkTo(r.chain).Admit(op.target()) }
+func (r *Resolver) admit(op operation) *keychain.Error {
+	return r.chain.Link(seam.Key{}).Admit(op.target())
+}
 
 // endpoints returns the places to ask for an operation, in order, or why the workload may ask none.
 func (r *Resolver) endpoints(op operation, purpose route.Purpose) ([]route.Endpoint, *keychain.Error) {

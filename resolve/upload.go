@@ -89,6 +89,5 @@ func (c *call) waitToRestart(ctx context.Context, retryAfter time.Duration) bool
 // hasRoomToRestart reports whether a pause and remote's own wait before a restart, which ignores ctx, fit the deadline.
 func hasRoomToRestart(ctx context.Context, pause time.Duration) bool {
 	const longestWait = 3300 * time.Millisecond
-	deadline, ok := ctx.Deadline()
-	return ctx.Err() == nil && (!ok || time.Until(deadline) > pause+longestWait)
+	return ctx.Err() == nil && verdict.TimeLeft(ctx) > pause+longestWait
 }

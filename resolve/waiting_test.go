@@ -68,19 +68,19 @@ func TestWaitingForAnotherCostsNoLookupItsResult(t *testing.T) {
 		runLookups(t, s.resolver(goodLogin), timedLookup{"hangs", 0, 5 * time.Second, true}, timedLookup{"app", 10 * ms, 900 * ms, false})
 	})
 
-	// In each of these a first lookup is in flight, a second leads the next batch, and a third follows it.
+	// In each of these a first lookup is in flight, a second tires of waiting and sends the next request, and a third shares that.
 	for name, tt := range map[string]struct {
 		batch            memhttp.Responder
 		leader, follower time.Duration
 	}{
 		"a Retry-After fits only the follower's time": {memhttp.Respond(http.StatusTooManyRequests, "", "Retry-After", "8"), 5 * time.Second, long},
-		"the batch's request hangs":                   {memhttp.Hang, 2 * time.Second, 2 * time.Second},
-		"the batch's request is slow":                 {memhttp.After(1500*ms, memhttp.Manifest), 2 * time.Second, 2 * time.Second},
+		"the batch's request hangs":                   {memhttp.Hang, 1900 * ms, 2 * time.Second},
+		"the batch's request is slow":                 {memhttp.After(1500*ms, memhttp.Manifest), 1900 * ms, 2 * time.Second},
 	} {
 		simulate(t, name, func(t *testing.T, s *simulation) {
 			resolver := s.resolver(goodLogin)
 			rig.Resolves(t, resolver, host+"/app", memhttp.Digest)
-			s.Prepend(memhttp.Once(`HEAD`, memhttp.After(50*ms, memhttp.Manifest)), memhttp.Once(`HEAD`, tt.batch), memhttp.On(`HEAD`, memhttp.After(800*ms, memhttp.Manifest)))
+			s.Prepend(memhttp.Once(`HEAD`, memhttp.After(400*ms, memhttp.Manifest)), memhttp.Once(`HEAD`, tt.batch), memhttp.On(`HEAD`, memhttp.After(800*ms, memhttp.Manifest)))
 			runLookups(t, resolver, timedLookup{"app", 0, long, false}, timedLookup{"app", 10 * ms, tt.leader, true}, timedLookup{"app", 20 * ms, tt.follower, false})
 		})
 	}

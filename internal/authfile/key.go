@@ -15,12 +15,12 @@ import (
 // "https://r.example/v1/" or "*.example/team". It says which repositories the
 // entry is for.
 type key struct {
-	host          string // as regname.Host returns it, so with any port but 443; may contain "*"
-	path          string // "" or "/a/b"
-	literalPath   string // the path with its leading /v1 or /v2, if it has one
-	hasScheme     bool   // the key began with a scheme, such as https://
-	trailingSlash bool   // path is not empty, and was written with a final slash
-	plain         bool   // in its file, its host alone identifies it
+	host        string // as regname.Host returns it, so with any port but 443; may contain "*"
+	path        string // "" or "/a/b"
+	literalPath string // the path with its leading /v1 or /v2, if it has one
+	hasScheme   bool   // the key began with a scheme, such as https://
+	prefix      string // the path, with one final slash if it is not empty and was written with any
+	plain       bool   // in its file, its host alone identifies it
 }
 
 // parseKey normalises a key as it is written in a file. Like the kubelet, it drops
@@ -45,19 +45,17 @@ func parseKey(written string) (key, bool) {
 		k.literalPath, k.path = strings.TrimRight(k.path, "/"), k.path[len("/v1"):]
 	}
 	trimmed := strings.TrimRight(k.path, "/")
-	k.trailingSlash, k.path = trimmed != "" && trimmed != k.path, trimmed
+	if trimmed != "" {
+		k.prefix = k.path[:min(len(trimmed)+1, len(k.path))]
+	}
+	k.path = trimmed
 	return k, true
 }
 
 func (k key) isGlob() bool { return strings.Contains(k.host, "*") }
 
 // sortKey returns the text by which the kubelet sorts keys.
-func (k key) sortKey() string {
-	if k.trailingSlash {
-		return k.host + k.path + "/"
-	}
-	return k.host + k.path
-}
+func (k key) sortKey() string { return k.host + k.prefix }
 
 // coversHost reports whether the key's host, which may be a glob, matches host. A
 // "*" matches within one DNS label, and the ports must be equal. See
@@ -95,7 +93,7 @@ func (k key) depth(repoPath string) int {
 // isPrefixOfPath is the kubelet's looser form of coversPath. It compares plain
 // strings, so "/team" also matches "/team-b", though "/team/" does not.
 func (k key) isPrefixOfPath(repoPath string) bool {
-	return k.coversPath(repoPath) || (!k.trailingSlash && strings.HasPrefix(repoPath, k.path))
+	return k.coversPath(repoPath) || strings.HasPrefix(repoPath, k.prefix)
 }
 
 // splitRepo cuts "host/a/b" into "host" and "/a/b".

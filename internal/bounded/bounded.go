@@ -180,7 +180,8 @@ func (m *Map[K, V]) add(key K, value V, charge Charge) {
 			return
 		}
 		m.evict(victim.key)
-		if m.evictions++; m.evictions%DefaultLimit == 0 { // a Go map grows as keys come and go, though it holds no more of them
+		m.evictions++
+		if m.evictions%DefaultLimit == 0 { // a Go map grows as keys come and go, though it holds no more of them
 			m.entries, m.owners = maps.Collect(maps.All(m.entries)), maps.Collect(maps.All(m.owners))
 		}
 	}
@@ -192,16 +193,16 @@ func (m *Map[K, V]) isGreedy(owner string) bool {
 
 // oldest returns the oldest of the first few entries that may go, or nil. The newest of the Map never goes.
 func (m *Map[K, V]) oldest(entries iter.Seq[*entry[K, V]]) (oldest *entry[K, V]) {
-	count := sample
+	oldestUse, seen := m.uses, 0
 	for e := range entries {
-		if e.lastUse == m.uses || (m.Pinned != nil && m.Pinned(e.value)) {
-			continue
-		}
-		if oldest == nil || e.lastUse < oldest.lastUse {
-			oldest = e
-		}
-		if count--; count == 0 {
+		if seen == sample {
 			break
+		}
+		if m.Pinned == nil || !m.Pinned(e.value) {
+			seen++
+			if e.lastUse < oldestUse {
+				oldest, oldestUse = e, e.lastUse
+			}
 		}
 	}
 	return oldest

@@ -7,12 +7,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"os/exec"
 	"time"
 
-	"github.com/ctxchain/ctxchain/internal/errs"
 	"github.com/ctxchain/ctxchain/internal/textfile"
 )
 
@@ -57,9 +55,9 @@ type Output struct {
 // failure, Run returns its output as well as an error. The error's text never
 // includes any output.
 func (c Command) Run(ctx context.Context) (Output, error) {
-	runCtx, stop := context.WithCancel(ctx)
-	defer stop()
-	stdout, stderr := &limitedBuffer{limit: MaxOutput, onOverflow: stop}, &limitedBuffer{limit: maxStderr, onOverflow: func() {}}
+	runCtx, stop := context.WithCancelCause(ctx)
+	defer stop(nil)
+	stdout, stderr := &limitedBuffer{limit: MaxOutput, onOverflow: stop}, &limitedBuffer{limit: maxStderr, onOverflow: func(error) {}}
 
 	cmd := exec.CommandContext(runCtx, c.Path, c.Args...)
 	cmd.Env = append(os.Environ(), c.Env...)
@@ -73,7 +71,8 @@ func (c Command) Run(ctx context.Context) (Output, error) {
 			return Output{}, err
 		}
 		defer giveBack()
-		if cmd.Stderr = os.Stderr; c.Stdin == nil {
+		cmd.Stderr = os.Stderr
+		if c.Stdin == nil {
 			cmd.Stdin = os.Stdin
 		}
 	}
@@ -87,7 +86,7 @@ func (c Command) Run(ctx context.Context) (Output, error) {
 
 	out := Output{textfile.Decode(stdout.data), stderr.data}
 	switch {
-	case stdout.overflowed:
+	case errors.Is(context.Cause(runCtx), ErrTooMuch):
 		return Output{}, ErrTooMuch
 	case err == nil || errors.Is(err, exec.ErrWaitDelay):
 		return out, nil
@@ -103,11 +102,8 @@ func startError(ctx context.Context, err error) error {
 	if ctx.Err() != nil {
 		return ctx.Err()
 	}
-	if lookup, ok := errs.AsType[*exec.Error](err); ok {
-		err = lookup.Err
-	}
-	if pathErr, ok := errs.AsType[*fs.PathError](err); ok {
-		err = pathErr.Err
+	for errors.Unwrap(err) != nil {
+		err = errors.Unwrap(err)
 	}
 	return fmt.Errorf("%w: %w", ErrCannotStart, err)
 }
@@ -117,17 +113,15 @@ func startError(ctx context.Context, err error) error {
 // after Wait has returned.
 type limitedBuffer struct {
 	limit      int
-	onOverflow func() // called by each Write that does not fit
+	onOverflow func(error) // each Write that does not fit calls it with ErrTooMuch
 	data       []byte
-	overflowed bool
 }
 
 func (c *limitedBuffer) Write(p []byte) (int, error) {
 	room := c.limit - len(c.data)
 	c.data = append(c.data, p[:min(len(p), room)]...)
 	if len(p) > room {
-		c.overflowed = true
-		c.onOverflow()
+		c.onOverflow(ErrTooMuch)
 	}
 	return len(p), nil
 }

@@ -8,6 +8,7 @@ import (
 	"os"
 	"strings"
 
+	"golang.org/x/sync/semaphore"
 	"golang.org/x/term"
 )
 
@@ -17,7 +18,7 @@ var ErrNoTerminal = errors.New("there is no terminal")
 // A Terminal lends this process's terminal to one program or prompt at a time.
 // A nil Terminal lends it to none. It is safe for concurrent use.
 type Terminal struct {
-	turn chan struct{} // full while the terminal is in use
+	turn *semaphore.Weighted
 }
 
 // NewTerminal returns nil unless allowed is set.
@@ -25,16 +26,14 @@ func NewTerminal(allowed bool) *Terminal {
 	if !allowed {
 		return nil
 	}
-	return &Terminal{turn: make(chan struct{}, 1)}
+	return &Terminal{turn: semaphore.NewWeighted(1)}
 }
 
 // borrow waits for the terminal. Giving it back also restores its settings, since
 // a program that is killed while it reads a password leaves the echo off.
 func (t *Terminal) borrow(ctx context.Context) (giveBack func(), err error) {
-	select {
-	case t.turn <- struct{}{}:
-	case <-ctx.Done():
-		return nil, ctx.Err()
+	if err := t.turn.Acquire(ctx, 1); err != nil {
+		return nil, err
 	}
 	fd := int(os.Stdin.Fd())
 	settings, noTerminal := term.GetState(fd)
@@ -42,7 +41,7 @@ func (t *Terminal) borrow(ctx context.Context) (giveBack func(), err error) {
 		if noTerminal == nil && ctx.Err() != nil {
 			_ = term.Restore(fd, settings) // it fails only if the terminal has gone
 		}
-		<-t.turn
+		t.turn.Release(1)
 	}, nil
 }
 

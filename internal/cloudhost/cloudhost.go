@@ -51,10 +51,7 @@ var AzureClouds = [...]AzureCloud{
 // AzureCloudNamed returns the cloud with this name, in any letter case. It accepts
 // the names in azure.json, with or without the final "Cloud", and those that az uses.
 func AzureCloudNamed(name string) (AzureCloud, bool) {
-	name = strings.TrimSpace(name)
-	if strings.EqualFold(name, "AzureCloud") {
-		return AzureClouds[0], true
-	}
+	name = strings.Replace(strings.ToLower(strings.TrimSpace(name)), "azurecloud", "azurepubliccloud", 1)
 	for _, cloud := range AzureClouds {
 		if strings.EqualFold(cloud.Name, name) || strings.EqualFold(cloud.Name, name+"Cloud") {
 			return cloud, true

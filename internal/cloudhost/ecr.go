@@ -35,33 +35,20 @@ var partitions = [...]partition{
 
 // AWSPartition returns the name of the partition that region is in, or "" if the
 // name fits no partition. It goes by the form of the name, so new regions work.
-func AWSPartition(region string) string {
-	if p := partitionOf(region); p != nil {
-		return p.name
-	}
-	return ""
-}
+func AWSPartition(region string) string { return partitionOf(region).name }
 
-func partitionOf(region string) *partition {
-	rest, number := cutLastHyphen(region)
-	prefix, word := cutLastHyphen(rest)
-	if !isNumber(number) || !isLabel(word) || !isLabel(region) {
-		return nil
-	}
-	for i := range partitions {
-		if slices.Contains(partitions[i].regionPrefixes, prefix) {
-			return &partitions[i]
+// partitionOf returns the zero value for a name that fits no partition.
+func partitionOf(region string) partition {
+	words := strings.Split(region, "-")
+	if n := len(words); n >= 3 && isNumber(words[n-1]) && isLabel(words[n-2]) && isLabel(region) {
+		prefix := strings.Join(words[:n-2], "-")
+		for _, p := range partitions {
+			if slices.Contains(p.regionPrefixes, prefix) {
+				return p
+			}
 		}
 	}
-	return nil
-}
-
-func cutLastHyphen(s string) (before, after string) {
-	i := strings.LastIndexByte(s, '-')
-	if i < 0 {
-		return "", s
-	}
-	return s[:i], s[i+1:]
+	return partition{}
 }
 
 // ECR reports whether host is an ECR registry. Besides ECR Public, it accepts
@@ -74,24 +61,16 @@ func ECR(host string) (ECRHost, bool) {
 		return ECRHost{Partition: "aws", Region: "us-east-1", Public: true}, true
 	}
 	account, rest, _ := strings.Cut(host, ".")
-	if len(account) != 12 || !isNumber(account) {
-		return ECRHost{}, false
-	}
-	rest, dotted := strings.CutPrefix(rest, "dkr.ecr")
-	if !dotted {
-		var ok bool
-		if rest, ok = strings.CutPrefix(rest, "dkr-ecr"); !ok {
-			return ECRHost{}, false
-		}
-	}
-	rest, fips := strings.CutPrefix(rest, "-fips")
-	rest, hasDot := strings.CutPrefix(rest, ".")
+	rest, dotted := strings.CutPrefix(rest, "dkr.")
+	service, rest, _ := strings.Cut(rest, ".")
+	service, fips := strings.CutSuffix(service, "-fips")
 	region, suffix, _ := strings.Cut(rest, ".")
 	p := partitionOf(region)
-	if !hasDot || p == nil || suffix == "" || (fips && !p.hasFIPS) {
+	usual := dotted && service == "ecr"
+	dualStack := (!dotted && service == "dkr-ecr") || (usual && p.name == "aws-cn") // China's are in use with both spellings
+	inPartition := suffix != "" && ((usual && suffix == p.suffix) || (dualStack && suffix == p.dualStackSuffix))
+	if len(account) != 12 || !isNumber(account) || !inPartition || (fips && !p.hasFIPS) {
 		return ECRHost{}, false
 	}
-	// China's dual-stack hosts are in use with both "dkr.ecr" and "dkr-ecr".
-	ok := (dotted && suffix == p.suffix) || (suffix == p.dualStackSuffix && (!dotted || p.name == "aws-cn"))
-	return ECRHost{Partition: p.name, Region: region, FIPS: fips}, ok
+	return ECRHost{Partition: p.name, Region: region, FIPS: fips}, true
 }

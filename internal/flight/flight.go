@@ -1,70 +1,34 @@
-// Package flight is the one way in which a caller waits for another caller's work.
-// It adds one rule to singleflight: no caller's deadline, cancellation or impatience
-// changes what another gets. There are two ways to keep that rule:
+// Package flight is where a caller waits for another caller's work. Its one rule is that no
+// caller's deadline, cancellation or impatience changes what another gets.
 //
-//   - [Group.Go] and [Group.Hedge] are for work that outlives its callers, under a context
-//     of its own, or whose result says whom it serves.
-//   - [Group.Do] is for work that ends with its caller's context. Its result is then
-//     not shared, and one of those who waited does the work anew.
+// Work that has a context of its own goes through singleflight, by [Background]. Work that a
+// caller does under its own context goes through a [Group].
 package flight
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"sync/atomic"
+	"sync"
 	"time"
 
 	"golang.org/x/sync/singleflight"
 )
 
-// A Group merges the runs of work that have the same key. It is safe for concurrent
-// use, and the zero value is ready to use.
-type Group[V any] struct {
+// A Background merges the runs of work that have the same key, and that no caller can end.
+// It is safe for concurrent use, and the zero value is ready to use.
+type Background[V any] struct {
 	flights singleflight.Group
 }
 
 // A Share is one caller's claim on the result of a run. It can be collected once.
-type Share[V any] struct {
-	done, other <-chan singleflight.Result
-}
+type Share[V any] <-chan singleflight.Result
 
 // Go starts work in a goroutine, unless a run for key is in progress. work must
 // return: it calls code that may panic through [Catch].
-func (g *Group[V]) Go(key string, work func() V) Share[V] {
-	return Share[V]{done: g.flights.DoChan(key, func() (any, error) { return work(), nil })}
-}
-
-// Forget lets the next caller begin a new run for key, though one is in progress.
-func (g *Group[V]) Forget(key string) { g.flights.Forget(key) }
-
-// A caller of Hedge waits for another's run for half of its own time, within these limits.
-const leastPatience, mostPatience = 500 * time.Millisecond, 3 * time.Second
-
-// Hedge is Go and Wait for work that may get stuck. A caller that has waited for another's
-// run for too long starts or joins a second, and takes whichever ends first. A run
-// that is older than mostPatience is joined by nobody. work is told the key of its run.
-func (g *Group[V]) Hedge(ctx context.Context, key string, work func(key string) V) (V, bool) {
-	var leads atomic.Bool
-	start := func(key string) Share[V] {
-		return g.Go(key, func() V {
-			leads.Store(true)
-			overdue := time.AfterFunc(mostPatience, func() { g.Forget(key) })
-			defer overdue.Stop()
-			return work(key)
-		})
-	}
-	share, patience := start(key), mostPatience
-	if deadline, ok := ctx.Deadline(); ok {
-		patience = min(max(time.Until(deadline)/2, leastPatience), mostPatience)
-	}
-	if value, ok := share.Wait(ctx, time.Now().Add(patience)); ok || ctx.Err() != nil {
-		return value, ok
-	}
-	if !leads.Load() {
-		share.other = start(key + "\x00again").done
-	}
-	return share.Wait(ctx, time.Time{})
+func (b *Background[V]) Go(key string, work func() V) Share[V] {
+	return b.flights.DoChan(key, func() (any, error) { return work(), nil })
 }
 
 // Wait returns the result. It reports false if ctx ends first, or the limit comes
@@ -72,15 +36,13 @@ func (g *Group[V]) Hedge(ctx context.Context, key string, work func(key string) 
 func (s Share[V]) Wait(ctx context.Context, limit time.Time) (value V, ok bool) {
 	ended := ctx.Done()
 	var overdue <-chan time.Time
-	if len(s.done) > 0 {
+	if len(s) > 0 {
 		ended = nil
 	} else if !limit.IsZero() {
 		overdue = time.After(time.Until(limit))
 	}
 	select {
-	case result := <-s.done:
-		return result.Val.(V), true
-	case result := <-s.other:
+	case result := <-s:
 		return result.Val.(V), true
 	case <-ended:
 	case <-overdue:
@@ -88,40 +50,104 @@ func (s Share[V]) Wait(ctx context.Context, limit time.Time) (value V, ok bool) 
 	return value, false
 }
 
-// A run is what one caller's work in Do has given.
-type run[V any] struct {
-	value    V
-	err      error
-	caller   *atomic.Bool
-	complete bool // its caller's context did not end meanwhile
+// A Group merges the calls that have the same key. One caller does the work, and the others
+// wait for that run. It is safe for concurrent use, and the zero value is ready to use.
+//
+// singleflight cannot run the work in its caller's goroutine while the others remain free to
+// leave. With a goroutine for each request, a warm Digest takes 1.7 times a bare HEAD, not 1.4.
+type Group[K comparable, V any] struct {
+	mu   sync.Mutex    // guards runs
+	runs map[K]*run[V] // the latest for each key, until it ends
 }
 
-// Do returns the result of work, or that of another caller's if serves accepts it. It waits
-// for another's until ctx ends, and for its own in any case. The error is ctx's, or as from [Catch].
-func (g *Group[V]) Do(ctx context.Context, key string, work func() V, serves func(V) bool) (value V, _ error) {
-	for {
-		var claimed atomic.Bool // by the run as it begins, or by this caller as it leaves
-		done := g.flights.DoChan(key, func() (any, error) {
-			r := run[V]{caller: &claimed}
-			if claimed.CompareAndSwap(false, true) {
-				r.err = <-Catch(func() { r.value = work() })
-				r.complete = r.err == nil && ctx.Err() == nil
-			}
-			return r, nil
-		})
-		var result singleflight.Result
-		select {
-		case result = <-done:
-		case <-ctx.Done():
-			if claimed.CompareAndSwap(false, true) {
-				return value, ctx.Err()
-			}
-			result = <-done
+// A run is one call of a caller's work. Its result is set before ended is closed.
+type run[V any] struct {
+	began    time.Time
+	backoff  time.Duration // by how much to multiply a Patience; it grows with each run that is replaced
+	ended    chan struct{}
+	value    V
+	complete bool // the work has returned, and was not cut short by its caller's context
+}
+
+// Terms say on which terms a caller takes the result of another caller's work.
+type Terms[V any] struct {
+	// Serves reports whether a result will do. If not, the caller goes on to the next run.
+	Serves func(V) bool
+	// Patience, unless it is nil, gives the age at which a run is taken for stuck. A caller then
+	// begins or joins another, and takes the first one's result too if that comes while it waits.
+	Patience func() time.Duration
+	// Outlives means that the caller's own work does not end with its context, and so needs a goroutine.
+	Outlives bool
+}
+
+// Do returns the result of work, or that of another caller's. It reports false if ctx ends while it waits.
+func (g *Group[K, V]) Do(ctx context.Context, key K, work func() V, terms Terms[V]) (value V, ok bool) {
+	var stuck *run[V]
+	for ctx.Err() == nil {
+		r, leads, overdue := g.join(key, terms.Patience)
+		if leads && !terms.Outlives {
+			g.lead(ctx, key, r, work)
+			return r.value, true
 		}
-		if r := result.Val.(run[V]); r.caller == &claimed || (r.complete && serves(r.value)) {
-			return r.value, r.err
+		if leads {
+			go g.lead(context.WithoutCancel(ctx), key, r, work)
+		}
+		earlier := cmp.Or(stuck, r)
+		select {
+		case <-r.ended:
+			earlier = r
+		case <-earlier.ended:
+			stuck = nil
+		case <-overdue:
+			stuck = earlier
+			continue
+		case <-ctx.Done():
+			return value, false
+		}
+		if earlier.complete && terms.Serves(earlier.value) {
+			return earlier.value, true
 		}
 	}
+	return value, false
+}
+
+// join returns the run for key, and whether the caller has begun it. If not, overdue tells when that has got too old.
+func (g *Group[K, V]) join(key K, patience func() time.Duration) (_ *run[V], leads bool, overdue <-chan time.Time) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	backoff := time.Duration(1)
+	switch r := g.runs[key]; {
+	case r != nil && patience == nil:
+		return r, false, nil
+	case r != nil:
+		if left := patience()*r.backoff - time.Since(r.began); left > 0 {
+			return r, false, time.After(left)
+		}
+		backoff = min(4*r.backoff, maxBackoff)
+	}
+	if g.runs == nil {
+		g.runs = map[K]*run[V]{}
+	}
+	r := &run[V]{began: time.Now(), backoff: backoff, ended: make(chan struct{})}
+	g.runs[key] = r
+	return r, true, nil
+}
+
+// maxBackoff keeps a long row of stuck runs from making a caller wait for ever.
+const maxBackoff = 8
+
+// lead does a run's work, and ends the run even if that panics.
+func (g *Group[K, V]) lead(ctx context.Context, key K, r *run[V], work func() V) {
+	defer func() {
+		g.mu.Lock()
+		defer g.mu.Unlock()
+		if g.runs[key] == r {
+			delete(g.runs, key)
+		}
+		close(r.ended)
+	}()
+	r.value = work()
+	r.complete = ctx.Err() == nil
 }
 
 // Catch runs work in a goroutine of its own. The channel gives nil once that has returned, or

@@ -24,13 +24,9 @@ func TestDoSharesOnlyWhatIsComplete(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
-				var g flight.Group[string]
+				var g flight.Group[string, string]
 				do := func(ctx context.Context, who string) string {
-					got, err := g.Do(ctx, "key", func() string {
-						time.Sleep(time.Second)
-						return who
-					}, func(string) bool { return tt.serves })
-					rig.NoError(t, err)
+					got, _ := g.Do(ctx, "key", after(time.Second, who), flight.Terms[string]{Serves: func(string) bool { return tt.serves }})
 					return got
 				}
 				first := make(chan string)
@@ -45,7 +41,7 @@ func TestDoSharesOnlyWhatIsComplete(t *testing.T) {
 
 func TestGoOutlivesThoseWhoWait(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		var g flight.Group[int]
+		var g flight.Background[int]
 		slow := func(n int) func() int {
 			return func() int {
 				time.Sleep(time.Duration(n) * time.Second)
@@ -57,10 +53,58 @@ func TestGoOutlivesThoseWhoWait(t *testing.T) {
 		joined := g.Go("key", slow(1))
 		_, ok = joined.Wait(t.Context(), time.Now().Add(time.Second))
 		rig.Equal(t, "a result before the limit", ok, false)
-		got, _ := g.Hedge(rig.Within(t, 2*time.Second+time.Millisecond), "key", func(string) int { return slow(1)() })
-		rig.Equal(t, "the earlier of two", got, 1)
-		got, _ = joined.Wait(t.Context(), time.Time{})
+		got, _ := joined.Wait(t.Context(), time.Time{})
 		rig.Equal(t, "the first run's result", got, 5)
+	})
+}
+
+func after(d time.Duration, result string) func() string {
+	return func() string {
+		time.Sleep(d)
+		return result
+	}
+}
+
+func TestDoLeavesAStuckRun(t *testing.T) {
+	for name, tt := range map[string]struct {
+		first, second time.Duration // how long each one's work takes
+		want          string
+		wantAt        time.Duration
+	}{
+		"a run that ends within the patience is joined": {900 * time.Millisecond, time.Millisecond, "first", 900 * time.Millisecond},
+		"an older one is replaced":                      {time.Minute, time.Second, "second", 2 * time.Second},
+		"and still counts if it ends first":             {3 * time.Second, time.Minute, "first", 3 * time.Second},
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				var g flight.Group[string, string]
+				do := func(work func() string) string {
+					got, _ := g.Do(t.Context(), "key", work, flight.Terms[string]{
+						Serves: func(string) bool { return true }, Patience: func() time.Duration { return time.Second }, Outlives: true,
+					})
+					return got
+				}
+				began := time.Now()
+				go do(after(tt.first, "first"))
+				synctest.Wait()
+				rig.Equal(t, "the result", do(after(tt.second, "second")), tt.want)
+				rig.Equal(t, "its time", time.Since(began), tt.wantAt)
+				time.Sleep(time.Hour)
+			})
+		})
+	}
+}
+
+func TestDoGoesOnAfterAPanic(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var g flight.Group[string, string]
+		panicked := flight.Catch(func() {
+			g.Do(t.Context(), "key", func() string { panic(after(time.Second, "boom")()) }, flight.Terms[string]{})
+		})
+		synctest.Wait()
+		got, _ := g.Do(t.Context(), "key", after(0, "own"), flight.Terms[string]{Serves: func(string) bool { return true }})
+		rig.Equal(t, "what the second caller gets", got, "own")
+		rig.Contains(t, fmt.Sprint(<-panicked), "boom")
 	})
 }
 

@@ -41,7 +41,8 @@ func hide(texts, secrets []string) []string {
 	parts := secretParts{fragments: map[string]bool{}, words: map[string]bool{}}
 	markers := make([]*marker, len(texts))
 	for i, text := range texts {
-		markers[i] = newMarker(unescape(text))
+		text = unescape(text)
+		markers[i] = &marker{original: text, text: fold(text), secret: make([]bool, len(text))}
 		for start := range len(markers[i].text) - minFragment + 1 {
 			parts.fragments[markers[i].text[start:start+minFragment]] = false
 		}
@@ -97,10 +98,6 @@ type marker struct {
 	original string
 	text     string // folded
 	secret   []bool // for each byte
-}
-
-func newMarker(text string) *marker {
-	return &marker{original: text, text: fold(text), secret: make([]bool, len(text))}
 }
 
 // String returns the text with one placeholder for each run of marked bytes.

@@ -41,15 +41,12 @@ func Read(path string) ([]byte, error) {
 
 // ReadBytes is like Read, but returns the bytes as they are, for a file that may
 // be binary.
-func ReadBytes(path string) ([]byte, error) {
-	data, err := read(path)
-	if pathErr, ok := errs.AsType[*fs.PathError](err); ok {
-		return nil, pathErr.Err
-	}
-	return data, err
-}
-
-func read(path string) ([]byte, error) {
+func ReadBytes(path string) (_ []byte, err error) {
+	defer func() {
+		if pathErr, ok := errs.AsType[*fs.PathError](err); ok {
+			err = pathErr.Err
+		}
+	}()
 	info, err := os.Stat(path)
 	switch {
 	case path == os.DevNull:
@@ -60,8 +57,6 @@ func read(path string) ([]byte, error) {
 		return nil, ErrDirectory
 	case !info.Mode().IsRegular(): // opening a pipe would wait for a writer, past any deadline
 		return nil, errors.New("is not a regular file")
-	case info.Size() > MaxSize:
-		return nil, ErrTooLarge
 	}
 	file, err := os.Open(path)
 	if err != nil {

@@ -38,23 +38,11 @@ type outcome struct {
 
 // secret reads one secret into o.
 func (r *snapshotRead) secret(ctx context.Context, o *outcome, reference string, mounted bool) {
-	returned := false
-	defer func() { // the chain cannot catch a panic or runtime.Goexit on this goroutine
-		if p := recover(); p != nil {
-			o.failure = &keychain.Error{Reason: keychain.ProviderUnavailable, Message: "reading " + o.source + ": panic: " + scrub.Text(fmt.Sprint(p))}
-		} else if !returned {
-			o.failure = &keychain.Error{Reason: keychain.ProviderUnavailable, Message: "reading " + o.source + ": the reader called runtime.Goexit"}
-		}
-		if !returned {
-			o.unread = o.failure
-		}
-	}()
 	if namespace, name, ok := r.locate(o, reference); ok && r.bytes.Load() <= textfile.MaxSize {
 		if object, err := r.opts.Cluster.Secret(ctx, namespace, name); !o.failed(err, "secrets", namespace) {
 			r.decode(ctx, o, object, mounted)
 		}
 	}
-	returned = true
 }
 
 // locate returns the secret that a name means, if the workload may read it.

@@ -10,6 +10,8 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/ctxchain/ctxchain/internal/authfile"
+	"github.com/ctxchain/ctxchain/internal/flight"
+	"github.com/ctxchain/ctxchain/internal/scrub"
 	"github.com/ctxchain/ctxchain/internal/textfile"
 	"github.com/ctxchain/ctxchain/keychain"
 	"github.com/ctxchain/ctxchain/providers/internal/cause"
@@ -83,7 +85,10 @@ func (r *snapshotRead) all(ctx context.Context) (secrets []*outcome, account *ou
 			s := new(outcome)
 			secrets = append(secrets, s)
 			group.Go(func() error {
-				r.secret(ctx, s, name, mounted)
+				if err := <-flight.Catch(func() { r.secret(ctx, s, name, mounted) }); err != nil { // the chain cannot catch it on this goroutine
+					s.failure = &keychain.Error{Reason: keychain.ProviderUnavailable, Message: "reading " + s.source + ": " + scrub.Text(err.Error())}
+					s.unread = s.failure
+				}
 				return nil
 			})
 		}

@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strings"
 	"sync/atomic"
+	"unique"
 
 	"github.com/ctxchain/ctxchain/internal/textfile"
 	"github.com/ctxchain/ctxchain/resolve/internal/route"
@@ -24,17 +25,13 @@ var (
 // trust adds the certificate authorities in PEM text to settings. Like x509.CertPool,
 // it passes over other blocks and over certificates that do not parse.
 func trust(settings *route.Settings, text []byte) error {
-	var cas []*x509.Certificate
 	for block, rest := pem.Decode(text); block != nil; block, rest = pem.Decode(rest) {
-		if ca, err := x509.ParseCertificate(block.Bytes); err == nil && block.Type == "CERTIFICATE" {
-			cas = append(cas, ca)
+		if _, err := x509.ParseCertificate(block.Bytes); err == nil && block.Type == "CERTIFICATE" {
+			settings.ExtraCAs = append(settings.ExtraCAs, unique.Make(string(text)))
+			return nil
 		}
 	}
-	settings.Trust(cas)
-	switch {
-	case cas != nil:
-		return nil
-	case bytes.Contains(text, []byte("BEGIN CERTIFICATE")):
+	if bytes.Contains(text, []byte("BEGIN CERTIFICATE")) {
 		return errors.New("its PEM certificate is damaged; check that it is whole and has its line breaks")
 	}
 	return errNoCertificate

@@ -185,7 +185,15 @@ func describe(e route.Endpoint) string {
 	note(e.Scheme == route.HTTPSOnly, "https")
 	note(e.Scheme == route.HTTPOnly, "http")
 	note(e.Scheme == route.HTTPSThenHTTP, "https-then-http")
-	note(len(e.ExtraCAs) > 0, fmt.Sprintf("cas=%d", len(e.ExtraCAs)))
+	authorities := map[string]bool{}
+	for _, text := range e.ExtraCAs {
+		for block, rest := pem.Decode([]byte(text.Value())); block != nil; block, rest = pem.Decode(rest) {
+			if block.Type == "CERTIFICATE" {
+				authorities[string(block.Bytes)] = true
+			}
+		}
+	}
+	note(len(authorities) > 0, fmt.Sprintf("cas=%d", len(authorities)))
 	note(e.SkipVerify, "skip-verify")
 	note(e.DialTimeout != 0, "dial="+e.DialTimeout.String())
 	note(e.ClientCertificates != nil, "client-certificate")

@@ -142,8 +142,8 @@ func (t *Transport) needsLogin() bool { return t.List && !t.anonymous() }
 // send sends a copy of req with this Authorization header, or with none.
 func (t *Transport) send(req *http.Request, authorization string) (*http.Response, error) {
 	out := *req
+	out.Header = maps.Clone(req.Header)
 	if authorization != "" {
-		out.Header = maps.Clone(req.Header)
 		out.Header.Set("Authorization", authorization)
 	}
 	return t.Next.RoundTrip(&out)

@@ -21,7 +21,7 @@ const maxCachedMethod = 4 << 10
 type Cache struct {
 	methods          bounded.Map[Key, *method]
 	tokens           bounded.Map[Key, answer]
-	requests         flight.Group[answer] // for tokens
+	requests         flight.Group[requestKey, answer] // for tokens
 	logins           *Logins
 	pacer, lingering *fair.Limiter
 }
@@ -37,8 +37,8 @@ type Logins struct {
 	life      context.Context             //nolint:containedctx // it stands for the chain's life, and for no call's
 	forms     bounded.Map[Key, tokenForm] // the one whose token the registry last took, unless that is the usual one
 	rotations bounded.Map[Key, rotation]
-	turns     *fair.Limiter          // at using a refresh token
-	slow      flight.Group[struct{}] // the last request that has outlasted its turn
+	turns     *fair.Limiter                     // at using a refresh token
+	slow      bounded.Map[Key, <-chan struct{}] // closed once the last request that has outlasted its turn has ended
 }
 
 // NewLogins returns an empty Logins. When life ends, so does each token request whose caller has left.
@@ -58,7 +58,7 @@ type Registry struct {
 	Secrets []string
 
 	asked         atomic.Bool // its first request is over, or has been waited for
-	first         flight.Group[bool]
+	first         flight.Group[struct{}, bool]
 	openUntil     atomic.Int64 // until when, in Unix nanoseconds, PingPath is known to have no challenge
 	tokenProgress netfault.Progress
 }

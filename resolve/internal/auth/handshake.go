@@ -3,7 +3,6 @@ package auth
 import (
 	"cmp"
 	"context"
-	"errors"
 	"net/http"
 	"net/url"
 	"slices"
@@ -11,6 +10,7 @@ import (
 	"time"
 	"unicode"
 
+	"github.com/ctxchain/ctxchain/internal/flight"
 	"github.com/ctxchain/ctxchain/keychain"
 	"github.com/ctxchain/ctxchain/resolve/internal/replay"
 	"github.com/ctxchain/ctxchain/resolve/internal/verdict"
@@ -62,23 +62,15 @@ func (h *handshake) run() (*http.Response, error) {
 // askFirst lets a burst of requests to a new registry share one challenge. One
 // takes its first step, and the others wait until that has filled the cache.
 func (h *handshake) askFirst() {
-	patience := firstPatience
-	if deadline, ok := h.req.Context().Deadline(); ok {
-		patience = min(patience, time.Until(deadline)/2)
-	}
-	ctx, cancel := context.WithTimeout(h.req.Context(), patience)
+	ctx, cancel := context.WithTimeout(h.req.Context(), min(firstPatience, verdict.TimeLeft(h.req.Context())/2))
 	defer cancel()
 	step := func() bool {
 		if !h.Registry.asked.Load() { // it may have been since run looked
 			h.step()
 		}
-		h.Registry.asked.Store(true)
-		return true
+		return !h.Registry.asked.Swap(true)
 	}
-	_, err := h.Registry.first.Do(ctx, "", step, func(done bool) bool { return done })
-	if err != nil && !errors.Is(err, ctx.Err()) { // the transport has panicked
-		h.err = err
-	}
+	h.Registry.first.Do(ctx, struct{}{}, step, flight.Terms[bool]{Serves: func(bool) bool { return true }})
 	h.Registry.asked.Store(true)
 }
 
@@ -112,39 +104,33 @@ func (h *handshake) step() {
 		h.resp = resp
 	}
 	h.discardFailed(nil)
-	if h.method = m; err == nil && !v.Retry && !v.Refused() {
+	h.method = m
+	if err == nil && !v.Retry && !v.Refused() {
 		h.remember(m)
 	}
 }
 
-var errListRedirected = verdict.New(verdict.NextHost, (&keychain.Error{
-	Reason:  keychain.Blocked,
-	Message: "the registry redirects the list to another registry, and no credential follows a redirect",
-	Hint:    "name the repository by that host",
-}).ShowToTenant())
+var errListRedirected = verdict.Plain(verdict.NextHost, keychain.Blocked, "the registry redirects the list to another registry, and no credential follows a redirect").
+	WithHint("name the repository by that host")
 
-func (h *handshake) firstMethod() *method {
+// nextMethod returns nil if there is none, or the request cannot be sent again.
+func (h *handshake) nextMethod() *method {
 	switch {
+	case len(h.failed) > 0:
+		return h.dequeue()
 	case h.method != nil:
 		return h.method
 	case h.Credential.RegistryToken != "":
 		return methodRegistryToken
 	}
-	if h.cached = h.cachedMethod(); h.cached != nil && h.canAnswer(h.cached) {
+	h.cached = h.cachedMethod()
+	if h.cached != nil && h.canAnswer(h.cached) {
 		return h.cached
 	}
 	if !replay.Repeatable(h.req) { // its body would be gone before the challenge is known
 		h.askRoot()
 	}
 	return cmp.Or(h.dequeue(), methodNone)
-}
-
-// nextMethod returns nil if there is none, or the request cannot be sent again.
-func (h *handshake) nextMethod() *method {
-	if len(h.failed) == 0 {
-		return h.firstMethod()
-	}
-	return h.dequeue()
 }
 
 func (h *handshake) dequeue() (m *method) {
@@ -256,7 +242,8 @@ func (h *handshake) askRoot() {
 		h.pinged, h.rootMethods = true, h.ping()
 	}
 	h.offered = append(h.offered, h.rootMethods...)
-	if h.enqueue(h.rootMethods...); len(h.offered) == 0 && h.unusable == nil {
+	h.enqueue(h.rootMethods...)
+	if len(h.offered) == 0 && h.unusable == nil {
 		h.enqueue(methodBasic)
 	}
 }
@@ -277,7 +264,8 @@ func (h *handshake) ping() []*method {
 		return nil
 	}
 	offered, unusable := h.offeredBy(resp)
-	if h.unusable = cmp.Or(h.unusable, unusable); len(offered) == 0 && unusable == nil && !verdict.Of(resp, nil).Retry {
+	h.unusable = cmp.Or(h.unusable, unusable)
+	if len(offered) == 0 && unusable == nil && !verdict.Of(resp, nil).Retry {
 		h.Registry.openUntil.Store(time.Now().Add(openLife).UnixNano())
 	}
 	for i, m := range offered {

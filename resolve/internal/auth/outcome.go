@@ -61,7 +61,8 @@ func (h *handshake) mostTelling() (*http.Response, error) {
 	if h.List && len(h.offered) > 0 && best.verdict().Next == verdict.Done {
 		best = failedTry{failure: errCannotAnswer}
 	}
-	if h.discardFailed(best.resp); best.resp == nil {
+	h.discardFailed(best.resp)
+	if best.resp == nil {
 		return nil, best.failure
 	}
 	return best.resp, nil

@@ -3,7 +3,6 @@ package auth
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"net/http"
 	"slices"
 	"sync"
@@ -31,8 +30,8 @@ const longestTurn = 3 * time.Second
 
 // refresh asks for a token with a refresh token, in turn with the other requests that use it.
 func (t *Transport) refresh(req *http.Request, m *method) answer {
-	logins, key := t.Registry.Cache.logins, fmt.Sprintf("%x", t.loginKey(m))
-	release := logins.turns.Acquire(req.Context(), key)
+	logins, key := t.Registry.Cache.logins, t.loginKey(m)
+	release := logins.turns.Acquire(req.Context(), string(key[:]))
 	if release == nil {
 		return answer{failure: verdict.Interrupted(t.tokenRequest(req, m, nil))}
 	}
@@ -41,25 +40,27 @@ func (t *Transport) refresh(req *http.Request, m *method) answer {
 	if before.reusable {
 		endTurn()
 	}
-	slower := logins.slow.Go(key, func() struct{} { return struct{}{} }) // which joins the last slow request, if that goes on
+	slower, wasSlow := logins.slow.Get(key)
 	inFlight, answered := context.WithCancel(context.Background())
 	defer answered()
 	overdue := time.AfterFunc(longestTurn, func() {
-		logins.slow.Forget(key)
-		logins.slow.Go(key, func() struct{} { return <-inFlight.Done() })
+		logins.slow.Put(key, inFlight.Done(), bounded.Charge{Owner: t.Tenant})
 		endTurn()
 	})
 	defer overdue.Stop()
 
 	got := t.refreshNow(req, m)
-	if got.token != nil || !got.failure.Refused() {
+	if got.token != nil || !got.failure.Refused() || !wasSlow {
 		return got
 	}
 	// The slow request may have used the refresh token up. Then its response holds the next.
 	overdue.Stop()
 	answered()
 	endTurn()
-	slower.Wait(req.Context(), time.Time{})
+	select {
+	case <-slower:
+	case <-req.Context().Done():
+	}
 	if t.rotation(m) == before {
 		return got
 	}
@@ -78,7 +79,8 @@ func (t *Transport) refreshNow(req *http.Request, m *method) (got answer) {
 		var next string
 		got, next = t.exchange(req.WithContext(ctx), m, refreshGrant(sent))
 		if got.token != nil {
-			if known.reusable = next == "" || next == sent || len(next) > maxCachedToken; !known.reusable {
+			known.reusable = next == "" || next == sent || len(next) > maxCachedToken
+			if !known.reusable {
 				known.newest = next
 			}
 			t.Registry.Cache.logins.rotations.Put(t.loginKey(m), known, bounded.Charge{Owner: t.Tenant, Bytes: len(known.newest)})

@@ -18,6 +18,8 @@ const (
 	// lingerTime is how long a token request goes on after its caller has left. Each may hold
 	// megabytes, so only maxLingering of a namespace's do.
 	lingerTime, maxLingering = 30 * time.Second, 8
+	// Another call's request for a token is waited for until its age is half of the caller's time, within these limits.
+	leastPatience, mostPatience = 500 * time.Millisecond, 3 * time.Second
 )
 
 // A token is a bearer token. It is never changed.
@@ -72,24 +74,35 @@ func (t *Transport) cacheToken(got answer) {
 	}
 }
 
+// A requestKey names the calls that share a request for a token.
+type requestKey struct {
+	token Key
+	forms int // how many are left after SwitchTokenForm
+}
+
 // sharedToken asks for a token. Concurrent calls with one credential share the request.
 func (t *Transport) sharedToken(req *http.Request, m *method) answer {
-	ctx, key := req.Context(), fmt.Sprintf("%x %d", t.tokenKey(m), t.only)
+	ctx, leave := context.WithCancel(req.Context())
+	defer leave()
 	own, req := *t, req.Clone(ctx) // the request may outlive the call
 	own.caller = ctx
-	for ctx.Err() == nil {
-		got, ok := t.Registry.Cache.requests.Hedge(ctx, key, func(string) answer { return own.fetchToken(req, m) })
-		if ok && (got.token != nil || got.serves(ctx)) {
-			return got
-		}
+	patience := min(max(verdict.TimeLeft(ctx)/2, leastPatience), mostPatience)
+	fetch := func() answer { return own.fetchToken(req, m) }
+	got, ok := t.Registry.Cache.requests.Do(ctx, requestKey{t.tokenKey(m), len(t.only)}, fetch, flight.Terms[answer]{
+		Serves:   func(got answer) bool { return got.token != nil || got.serves(ctx) },
+		Patience: func() time.Duration { return patience },
+		Outlives: true,
+	})
+	if !ok {
+		got.failure = verdict.NoResponse(t.tokenRequest(req, m, nil), &t.Registry.tokenProgress, nil)
 	}
-	return answer{failure: verdict.NoResponse(t.tokenRequest(req, m, nil), &t.Registry.tokenProgress, nil)}
+	return got
 }
 
 // fetchToken gets one token for all the calls that wait for it, and for the cache.
 func (t *Transport) fetchToken(req *http.Request, m *method) (got answer) {
-	if got = t.cachedToken(m); got.token != nil { // another request has just ended
-		return got
+	if cached := t.cachedToken(m); cached.token != nil { // another request has just ended
+		return cached
 	}
 	ctx, cancel := t.detach(req.Context(), t.Tenant)
 	defer cancel()

@@ -4,6 +4,7 @@
 package connection
 
 import (
+	"maps"
 	"net/http"
 	"sync/atomic"
 	"time"
@@ -34,7 +35,7 @@ type Transport struct {
 	// certificate. It and Header are for the host and its token endpoint, and
 	// follow no redirect to another origin.
 	Identified http.RoundTripper
-	Header     http.Header
+	Header     http.Header // in canonical form
 
 	plainUntil atomic.Int64 // in Unix seconds
 }
@@ -92,8 +93,8 @@ func (t *Transport) send(req *http.Request, scheme string) (*http.Response, erro
 	if out.Body, err = replay.Body(req); err != nil {
 		return nil, unreadableBody(err)
 	}
-	ctx, dial := guard.Watch(out, t.Base)
-	resp, err := t.withIdentity(out.WithContext(ctx))
+	dial := guard.Watch(out, t.Base)
+	resp, err := t.withIdentity(out)
 	if err == nil && resp.Body == nil {
 		resp.Body = http.NoBody
 	}
@@ -101,9 +102,9 @@ func (t *Transport) send(req *http.Request, scheme string) (*http.Response, erro
 		return nil, verdict.New(verdict.NextHost, refusal)
 	}
 	if err != nil {
-		return nil, verdict.NoResponse(out, &dial.Progress, err)
+		return nil, verdict.NoResponse(req, &dial.Progress, err)
 	}
-	resp.Request = out.WithContext(dial.Record(out.Context()))
+	resp.Request = out
 	return resp, nil
 }
 
@@ -112,11 +113,9 @@ func (t *Transport) withIdentity(req *http.Request) (*http.Response, error) {
 		return t.Next.RoundTrip(req)
 	}
 	out := req.Clone(req.Context())
-	for name, values := range t.Header {
-		// The answer to a challenge wins over a configured Authorization, as in containerd.
-		if name = http.CanonicalHeaderKey(name); name != "Authorization" || req.Header.Get(name) == "" {
-			out.Header[name] = values
-		}
+	maps.Copy(out.Header, t.Header)
+	if answer := req.Header.Get("Authorization"); answer != "" { // to a challenge; as in containerd, it wins over a configured one
+		out.Header.Set("Authorization", answer)
 	}
 	return t.Identified.RoundTrip(out)
 }

@@ -85,7 +85,7 @@ func TestPlainHTTPIsRememberedUntilTheHostHasTLS(t *testing.T) {
 
 func TestIdentityStaysWithTheHost(t *testing.T) {
 	next, identified := memhttp.New(memhttp.On(``, memhttp.Manifest)), memhttp.New(memhttp.On(``, memhttp.Manifest))
-	layer := &connection.Transport{Next: next, Identified: identified, Header: http.Header{"authorization": {"Bearer configured"}}}
+	layer := &connection.Transport{Next: next, Identified: identified, Header: http.Header{"Authorization": {"Bearer configured"}}}
 	own, answered, redirected := ownRequest(t, "GET", nil), ownRequest(t, "GET", nil), ownRequest(t, "GET", nil)
 	answered.Header.Set("Authorization", "Bearer answer")
 	redirected.URL.Host, redirected.Response = "cdn.example", &http.Response{Request: own}

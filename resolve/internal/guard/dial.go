@@ -39,9 +39,9 @@ type Dial struct {
 
 type dialKey struct{}
 
-// Watch returns the context with which to send req. base is the transport that
-// will carry it. Pass that one's outcome to [Dial.End].
-func Watch(req *http.Request, base http.RoundTripper) (context.Context, *Dial) {
+// Watch gives req, which the caller owns, a context by which the guards learn where it goes.
+// base is the transport that will carry it. Pass that one's outcome to [Dial.End].
+func Watch(req *http.Request, base http.RoundTripper) *Dial {
 	d := &Dial{url: req.URL, referral: ReferralOf(req)}
 	hooks := d.Hooks()
 	hooks.GotConn = d.gotConn
@@ -50,13 +50,13 @@ func Watch(req *http.Request, base http.RoundTripper) (context.Context, *Dial) {
 	} else {
 		hooks.GetConn, d.proxiedIfHTTP2 = d.noticeProxy, usesProxy(http.ProxyFromEnvironment, req)
 	}
-	ctx := httptrace.WithClientTrace(req.Context(), hooks)
-	if d.referral == (Referral{}) || isAddress(req.URL.Host) { // whose spelling has said all
-		return ctx, d
+	ctx := httptrace.WithClientTrace(context.WithValue(req.Context(), dialKey{}, d), hooks)
+	if d.referral != (Referral{}) && !isAddress(req.URL.Host) { // the spelling of an address has said all
+		ctx = httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{DNSDone: d.resolved})
+		ctx, d.cancel = context.WithCancel(netfault.WithDialCheck(ctx, d.mayConnect))
 	}
-	ctx = httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{DNSDone: d.resolved})
-	ctx, d.cancel = context.WithCancel(netfault.WithDialCheck(ctx, d.mayConnect))
-	return ctx, d
+	*req = *req.WithContext(ctx)
+	return d
 }
 
 func isAddress(host string) bool {
@@ -114,7 +114,7 @@ func (d *Dial) resolved(info httptrace.DNSDoneInfo) {
 func (d *Dial) gotConn(info httptrace.GotConnInfo) {
 	d.GotConn(info)
 	var state tls.ConnectionState
-	if secure, ok := info.Conn.(interface{ ConnectionState() tls.ConnectionState }); ok {
+	if secure, ok := info.Conn.(interface{ ConnectionState() tls.ConnectionState }); ok && (d.cancel != nil || d.proxiedIfHTTP2) {
 		state = secure.ConnectionState()
 	}
 	if d.proxiedIfHTTP2 && state.NegotiatedProtocol == "h2" {
@@ -158,11 +158,6 @@ func (d *Dial) End(resp *http.Response, err error) *keychain.Error {
 		resp.Body = netfault.OnClose(resp.Body, d.cancel)
 	}
 	return refusal
-}
-
-// Record returns the context for the request that stands in the response. It tells the guards where that came from.
-func (d *Dial) Record(ctx context.Context) context.Context {
-	return context.WithValue(ctx, dialKey{}, d)
 }
 
 // placeOf returns where a request that has a response was sent.

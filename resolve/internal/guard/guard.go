@@ -8,6 +8,7 @@ package guard
 
 import (
 	"context"
+	"net"
 	"net/http"
 	"net/url"
 	"path"
@@ -136,14 +137,10 @@ func (r Referral) check(to place, verified bool) *keychain.Error {
 // checkBlock leaves the registry's own host alone where no repository is named: a block
 // of the host may have an exception for the repository that we were asked about.
 func (p *Policy) checkBlock(r Referral, to *url.URL, repository string) *keychain.Error {
-	host := dialled(to.Host)
-	if strings.Contains(host, ":") {
-		host = "[" + host + "]"
+	host := regname.Host(strings.TrimSuffix(net.JoinHostPort(dialled(to.Host), to.Port()), ":"))
+	if to.Scheme == "http" {
+		host = regname.Host(strings.TrimSuffix(host, ":80"))
 	}
-	if port := to.Port(); port != "" && (port != "80" || to.Scheme != "http") {
-		host += ":" + port
-	}
-	host = regname.Host(host)
 	if p.BlockedBy == nil || (repository == "" && host == regname.Host(p.Registry)) {
 		return nil
 	}

@@ -3,6 +3,7 @@
 package retry
 
 import (
+	"cmp"
 	"context"
 	"math/rand/v2"
 	"net/http"
@@ -50,11 +51,8 @@ type fault struct {
 func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
 	resp, err := t.send(req)
 	for try := 0; verdict.Of(resp, err).Retry && safeToRepeat(req, err); try++ {
-		met, retryAfter := fault{host: req.URL.Host}, time.Duration(0)
-		if resp != nil {
-			met.status, retryAfter = resp.StatusCode, netfault.RetryAfter(resp.Header)
-		}
-		wait, ok := t.wait(req.Context(), try, retryAfter)
+		met := fault{req.URL.Host, cmp.Or(resp, new(http.Response)).StatusCode}
+		wait, ok := t.wait(req.Context(), try, After(resp))
 		if last := t.Outage.last.Load(); !ok || (last != nil && *last == met) {
 			t.Outage.last.Store(&met)
 			break
@@ -93,11 +91,7 @@ func (t *Transport) wait(ctx context.Context, try int, retryAfter time.Duration)
 		return 0, false
 	}
 	backoff := t.Schedule[try] + rand.N(t.Schedule[try]/10)
-	deadline, ok := verdict.Deadline(ctx)
-	if !ok {
-		return max(backoff, retryAfter), true
-	}
-	half := time.Until(deadline) / 2
+	half := verdict.TimeLeft(ctx) / 2
 	return max(min(backoff, half), retryAfter), retryAfter < 2*half && half >= min(backoff, leastSpare)
 }
 
@@ -109,6 +103,11 @@ func safeToRepeat(req *http.Request, err error) bool {
 func uploadIsGone(resp *http.Response) bool {
 	return resp != nil && (resp.StatusCode == http.StatusBadRequest || resp.StatusCode == http.StatusNotFound ||
 		resp.StatusCode == http.StatusRequestedRangeNotSatisfiable)
+}
+
+// After returns the wait that a response asks for. It is zero for nil.
+func After(resp *http.Response) time.Duration {
+	return netfault.RetryAfter(cmp.Or(resp, new(http.Response)).Header)
 }
 
 // Sleep reports false if ctx ends first.

@@ -7,8 +7,6 @@ import (
 	"github.com/ctxchain/ctxchain/internal/regname"
 )
 
-const maxRepository = 255
-
 // Written returns the name that container runtimes use for a registry. It
 // differs from regname.Host only for Docker Hub, which they call "docker.io".
 func Written(registry string) string {
@@ -26,11 +24,15 @@ func Library(registry, repository string) string {
 	return repository
 }
 
+// HasRepositoryCharacters reports whether s has only the characters of a repository's name, and not too many.
+func HasRepositoryCharacters(s string) bool {
+	return len(s) <= 255 && strings.TrimLeft(s, "abcdefghijklmnopqrstuvwxyz0123456789_-./") == ""
+}
+
 // ValidRepository reports whether s is a repository name that means the same inside a URL.
 func ValidRepository(s string) bool {
 	onlyDots := func(segment string) bool { return strings.Trim(segment, ".") == "" }
-	return len(s) <= maxRepository && strings.Trim(s, "abcdefghijklmnopqrstuvwxyz0123456789_-./") == "" &&
-		!slices.ContainsFunc(strings.Split(s, "/"), onlyDots)
+	return HasRepositoryCharacters(s) && !slices.ContainsFunc(strings.Split(s, "/"), onlyDots)
 }
 
 // cutPort cuts "host:5000" into "host" and ":5000".

@@ -88,16 +88,14 @@ func (l Layer) find(host, repository string) applied {
 // rank orders the rules of different layers. The highest decides which hosts are asked.
 func (a applied) rank() int {
 	const onlyTheRegistry, catchAll, named = 1, 2, 3
+	forAnotherPort := a.port != "" && a.Targets[len(a.Targets)-1].Host == ""
 	switch {
-	case !slices.ContainsFunc(a.Targets, func(t Target) bool { return t.Host != "" }):
-		return onlyTheRegistry
-	case a.port != "" && a.Targets[len(a.Targets)-1].Host == "": // Its mirrors are not for this port.
+	case forAnotherPort, !slices.ContainsFunc(a.Targets, func(t Target) bool { return t.Host != "" }):
 		return onlyTheRegistry
 	case a.CatchAll:
 		return catchAll
-	default:
-		return named
 	}
+	return named
 }
 
 // own returns the target through which the rule reaches the registry itself,

@@ -3,13 +3,12 @@ package route
 import (
 	"cmp"
 	"crypto/tls"
-	"crypto/x509"
 	"fmt"
 	"io"
 	"net/http"
 	"slices"
-	"sync"
 	"time"
+	"unique"
 
 	"github.com/google/go-containerregistry/pkg/authn"
 )
@@ -32,8 +31,9 @@ const (
 // Table, so they need no lock. Printing them shows no secret.
 type Settings struct {
 	Scheme Scheme
-	// ExtraCAs are trusted besides the transport's own roots.
-	ExtraCAs []*x509.Certificate
+	// ExtraCAs are PEM texts, whose certificates are trusted besides the transport's own roots.
+	// They are interned, since a thousand registries may name one file.
+	ExtraCAs []unique.Handle[string]
 	// SkipVerify turns off the checks of the server's certificate chain and name.
 	SkipVerify bool
 	// DialTimeout limits the TCP connect. Zero leaves it to the resolver.
@@ -64,15 +64,6 @@ func (s *Settings) ClientCertificate(request *tls.CertificateRequestInfo) (*tls.
 	return new(tls.Certificate), nil
 }
 
-// Trust adds certificate authorities to ExtraCAs. It is for settings that are still being built.
-func (s *Settings) Trust(cas []*x509.Certificate) {
-	for _, ca := range cas {
-		if !slices.ContainsFunc(s.ExtraCAs, ca.Equal) {
-			s.ExtraCAs = append(slices.Clip(s.ExtraCAs), ca)
-		}
-	}
-}
-
 // WithoutIdentity returns a copy with no client certificate, header or login.
 func (s Settings) WithoutIdentity() *Settings {
 	s.ClientCertificates, s.Header, s.Login, s.LoginSource = nil, nil, nil, ""
@@ -88,7 +79,7 @@ func (s *Settings) Over(base *Settings) *Settings {
 	merged := *s
 	merged.Scheme = cmp.Or(s.Scheme, base.Scheme)
 	merged.DialTimeout = cmp.Or(s.DialTimeout, base.DialTimeout)
-	merged.Trust(base.ExtraCAs)
+	merged.ExtraCAs = slices.Compact(slices.Concat(s.ExtraCAs, base.ExtraCAs))
 	if s.ClientCertificates == nil {
 		merged.ClientCertificates = base.ClientCertificates
 	}
@@ -109,20 +100,14 @@ func (s *Settings) Over(base *Settings) *Settings {
 // Format prints none of the settings, whatever the verb, since some are secret.
 func (Settings) Format(f fmt.State, _ rune) { _, _ = io.WriteString(f, "{settings}") }
 
-// A mergeCache remembers each result of Over, so that the same two settings
-// always merge into the same pointer. It is safe for concurrent use. Its keys
-// are settings and never host names, so tenants cannot make it grow.
-type mergeCache struct {
-	results sync.Map // from [2]*Settings to *Settings
-}
-
-func (c *mergeCache) over(top, base *Settings) *Settings {
+// over is Over, such that the same two settings always merge into the same pointer.
+func (s *state) over(top, base *Settings) *Settings {
 	if top == nil || base == nil {
 		return cmp.Or(top, base)
 	}
-	merged, ok := c.results.Load([2]*Settings{top, base})
+	merged, ok := s.merged.Load([2]*Settings{top, base})
 	if !ok {
-		merged, _ = c.results.LoadOrStore([2]*Settings{top, base}, top.Over(base))
+		merged, _ = s.merged.LoadOrStore([2]*Settings{top, base}, top.Over(base))
 	}
 	return merged.(*Settings)
 }

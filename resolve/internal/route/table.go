@@ -7,6 +7,7 @@ import (
 	"net/netip"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/ctxchain/ctxchain/internal/regname"
 	"github.com/ctxchain/ctxchain/internal/scrub"
@@ -57,7 +58,8 @@ type Table struct {
 // state is the content of a Table. Only merged changes, and it guards itself.
 type state struct {
 	Spec
-	merged mergeCache
+	// merged maps [2]*Settings to *Settings. Its keys are never host names, so tenants cannot make it grow.
+	merged sync.Map
 }
 
 // Defaults are the settings of a host that nothing names.
@@ -100,9 +102,9 @@ func (t *Table) Endpoints(registry, repository string, purpose Purpose) ([]Endpo
 	rules := s.rulesFor(registry, repository)
 	slices.SortStableFunc(rules, func(a, b applied) int { return b.rank() - a.rank() })
 	if len(rules) > 0 && purpose != Direct {
-		return s.pull(rules, registry, repository, purpose)
+		return t.pull(rules, registry, repository, purpose)
 	}
-	if source := s.blocker(registry, repository); source != "" {
+	if source := t.BlockedBy(registry, repository); source != "" {
 		return nil, blocked(registry, repository, source)
 	}
 	e := s.origin(nil, rules, registry, repository)
@@ -124,8 +126,8 @@ func (s *state) rulesFor(host, repository string) (rules []applied) {
 }
 
 // pull returns the endpoints of the first of the rules, without the blocked ones.
-func (s *state) pull(rules []applied, registry, repository string, purpose Purpose) ([]Endpoint, error) {
-	winner := rules[0]
+func (t *Table) pull(rules []applied, registry, repository string, purpose Purpose) ([]Endpoint, error) {
+	s, winner := t.state, rules[0]
 	endpoints := make([]Endpoint, 0, len(winner.Targets))
 	var blocker string
 	for i := range winner.Targets {
@@ -141,7 +143,7 @@ func (s *state) pull(rules []applied, registry, repository string, purpose Purpo
 		} else if e, err = winner.endpoint(target, registry, repository); err != nil {
 			return nil, err
 		}
-		if source := s.blocker(e.Host, e.Repository); source != "" {
+		if source := t.BlockedBy(e.Host, e.Repository); source != "" {
 			blocker = source
 			continue
 		}
@@ -173,7 +175,7 @@ func (s *state) origin(settings *Settings, rules []applied, registry, repository
 		if own == nil {
 			continue
 		}
-		e.Settings = s.merged.over(e.Settings, own.Settings)
+		e.Settings = s.over(e.Settings, own.Settings)
 		if own.Host != "" && !placed {
 			e.Host, e.Root, placed = own.Host, own.Root, true
 		}
@@ -187,15 +189,15 @@ func (s *state) settings(e *Endpoint) *Settings {
 	var merged *Settings
 	for _, m := range matches(host, e.Repository) {
 		if !m.otherPort() {
-			merged = s.merged.over(merged, s.Overrides[m.Prefix])
+			merged = s.over(merged, s.Overrides[m.Prefix])
 		}
 	}
-	merged = s.merged.over(merged, e.Settings)
-	merged = s.merged.over(merged, s.Hosts[Prefix{Host: host}])
+	merged = s.over(merged, e.Settings)
+	merged = s.over(merged, s.Hosts[Prefix{Host: host}])
 	name, _ := cutPort(host)
 	addr, _ := netip.ParseAddr(strings.Trim(name, "[]")) // No range contains the zero value.
 	if i := slices.IndexFunc(s.Networks, func(n Network) bool { return n.Range.Contains(addr.Unmap()) }); i >= 0 {
-		merged = s.merged.over(merged, s.Networks[i].Settings)
+		merged = s.over(merged, s.Networks[i].Settings)
 	}
 	return cmp.Or(merged, Defaults)
 }
@@ -210,11 +212,7 @@ func (t *Table) BlockedBy(host, repository string) string {
 	if !t.Blocks() {
 		return ""
 	}
-	return t.state.blocker(host, repository)
-}
-
-func (s *state) blocker(host, repository string) string {
-	host = plainest(host)
+	s, host := t.state, plainest(host)
 	for _, m := range matches(host, repository) {
 		if source := s.Blocks[m.Prefix]; source != "" && !m.otherPort() {
 			return source

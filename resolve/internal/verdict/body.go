@@ -74,19 +74,22 @@ func IsPageForWrite(resp *http.Response) bool {
 
 // Discard closes a response. It reads a short body into memory first, so that the connection can be used again.
 func Discard(resp *http.Response) {
-	if resp != nil {
+	if resp != nil && resp.Body != http.NoBody {
 		bodyOf(resp)
 	}
 }
 
-// Clone returns a copy of a response that is no blob, for one more reader. Discard must have read it into memory.
+// Clone returns a copy of a response that has passed Discard, for one more reader. They have one Header.
 func Clone(resp *http.Response) *http.Response {
 	if resp == nil {
 		return nil
 	}
-	body, clone := *bodyOf(resp), *resp
-	body.Reader = bytes.NewReader(body.data)
-	clone.Body, clone.Header = &body, resp.Header.Clone()
+	clone := *resp
+	if held, ok := resp.Body.(*heldBody); ok {
+		body := *held
+		body.Reader = bytes.NewReader(body.data)
+		clone.Body = &body
+	}
 	return &clone
 }
 

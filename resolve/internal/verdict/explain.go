@@ -161,6 +161,7 @@ func (x Explainer) Censor(resp *http.Response) {
 	said, _ := x.quote(resp, body)
 	data, _ := json.Marshal(map[string][]transport.Diagnostic{"errors": responseError(resp, said).Errors}) // it holds only strings
 	resp.Body, resp.ContentLength = io.NopCloser(bytes.NewReader(data)), int64(len(data))
+	resp.Header = resp.Header.Clone()
 	resp.Header.Del("Content-Length")
 }
 

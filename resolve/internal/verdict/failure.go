@@ -60,6 +60,13 @@ func (f *Failure) Copy() *Failure {
 	return &own
 }
 
+// WithHint returns a copy of f with a hint that anybody may read.
+func (f *Failure) WithHint(text string) *Failure {
+	f = f.Copy()
+	advice{text: text}.give(f.Err)
+	return f
+}
+
 // Error returns the text of Err.
 func (f *Failure) Error() string { return f.Err.Error() }
 
@@ -83,8 +90,7 @@ func Malformed(message string) *Failure {
 
 // InvalidImage returns the failure for content that is broken at every host, and will be until it is pushed again.
 func InvalidImage(message string) *Failure {
-	e := &keychain.Error{Reason: keychain.InvalidImage, Message: message, Hint: "build and push the image again"}
-	return New(NextHost, e.ShowToTenant())
+	return Plain(NextHost, keychain.InvalidImage, message).WithHint("build and push the image again")
 }
 
 // WebPage returns the failure for a success that has come from something other than the registry.
@@ -128,8 +134,5 @@ func FaultOf(err error) netfault.Fault {
 }
 
 // TokenRedirected is the failure of a token request that has gone to another host without its credential, or would have.
-var TokenRedirected = New(NextHost, (&keychain.Error{
-	Reason:  keychain.Blocked,
-	Message: "the registry's token endpoint redirects to another host, and the credential may not follow",
-	Hint:    "make the registry name that host as its realm",
-}).ShowToTenant())
+var TokenRedirected = Plain(NextHost, keychain.Blocked, "the registry's token endpoint redirects to another host, and the credential may not follow").
+	WithHint("make the registry name that host as its realm")

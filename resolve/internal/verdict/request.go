@@ -36,31 +36,30 @@ func ForToken(ctx context.Context) context.Context {
 // IsForToken reports whether req goes to a token endpoint.
 func IsForToken(req *http.Request) bool { return req.Context().Value(forToken) != nil }
 
-// Detach returns a context for a request that goes on after its caller has left. [Deadline] still gives the caller's.
+// Detach returns a context for a request that goes on after its caller has left. [TimeLeft] still gives the caller's.
 func Detach(ctx context.Context) context.Context {
-	if deadline, ok := Deadline(ctx); ok {
-		ctx = context.WithValue(ctx, callersDeadline, deadline)
-	}
-	return context.WithoutCancel(ctx)
+	return context.WithoutCancel(context.WithValue(ctx, callersDeadline, time.Now().Add(TimeLeft(ctx))))
 }
 
-// Deadline returns the time by which the caller wants an outcome, and after which no request is repeated.
-func Deadline(ctx context.Context) (time.Time, bool) {
-	if deadline, ok := ctx.Value(callersDeadline).(time.Time); ok {
-		return deadline, true
+// TimeLeft returns the time within which the caller wants an outcome, and after which no
+// request is repeated. It is a year for a caller that has no deadline.
+func TimeLeft(ctx context.Context) time.Duration {
+	deadline, ok := ctx.Value(callersDeadline).(time.Time)
+	if !ok {
+		deadline, ok = ctx.Deadline()
 	}
-	return ctx.Deadline()
+	if !ok {
+		return 365 * 24 * time.Hour
+	}
+	return time.Until(deadline)
 }
 
 // Serves reports whether one call's verdict stands for another call too. That of a passing fault
 // does not if the first call's deadline may have cut its retries short, and the other has more time.
 func (v Verdict) Serves(first, other context.Context, retryAfter time.Duration) bool {
 	const unhurried, noticeable = 3 * time.Second, 500 * time.Millisecond
-	end, hasEnd := Deadline(first)
-	otherEnd, otherHasEnd := Deadline(other)
-	cutShort := v.Retry && hasEnd && time.Until(end) <= unhurried+retryAfter
-	otherHasTime := !otherHasEnd || (otherEnd.Sub(end) >= noticeable && time.Until(otherEnd) > retryAfter)
-	return !cutShort || !otherHasTime
+	cutShort := v.Retry && TimeLeft(first) <= unhurried+retryAfter
+	return !cutShort || TimeLeft(other)-TimeLeft(first) < noticeable || TimeLeft(other) <= retryAfter
 }
 
 // AsGuest returns a context for requests that are not the registry's own, and so get none of our identity.
@@ -93,13 +92,8 @@ func LeftOrigin(req *http.Request) bool {
 
 // SameOrigin compares scheme, host and port: https://www.rfc-editor.org/rfc/rfc9110#section-4.3.1.
 func SameOrigin(a, b *url.URL) bool {
-	authority := func(u *url.URL) string {
-		if u.Scheme == "http" {
-			return strings.TrimSuffix(regname.Lower(u.Host), ":80")
-		}
-		return strings.TrimSuffix(regname.Lower(u.Host), ":443")
-	}
-	return a.Scheme == b.Scheme && authority(a) == authority(b)
+	usualPort := map[string]string{"http": ":80", "https": ":443"}[a.Scheme]
+	return a.Scheme == b.Scheme && strings.TrimSuffix(regname.Lower(a.Host), usualPort) == strings.TrimSuffix(regname.Lower(b.Host), usualPort)
 }
 
 // beforeRedirects returns the request that began the redirects to req.
