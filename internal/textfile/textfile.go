@@ -83,3 +83,17 @@ func position(data []byte, offset int64) string {
 	column := len(before) - bytes.LastIndexByte(before, '\n') - 1
 	return fmt.Sprintf("line %d, column %d", 1+bytes.Count(before, []byte("\n")), max(column, 1))
 }
+
+// CheckValues refuses a text that would take too long, or too much memory, to parse. marks
+// are the characters that may begin a key or a value. They are counted wherever they stand.
+func CheckValues(data []byte, marks string) error {
+	const maxValues = 300_000
+	values := 0
+	for _, mark := range []byte(marks) {
+		values += bytes.Count(data, []byte{mark})
+	}
+	if values > maxValues {
+		return fmt.Errorf("has more than the limit of 300,000 keys and values, as counted by the characters %s", marks)
+	}
+	return nil
+}

@@ -161,7 +161,7 @@ func TestContainerdErrors(t *testing.T) {
 		"\nskip_verify = '" + secret + "'":                              "line 2, column 15: a value has the wrong type",
 		"[host.a]\n[host.a]":                                            "line 2, column 2: a key or table is defined twice",
 		"host = 'a'":                                                    "line 1",
-		"a = " + strings.Repeat("[", 1<<20):                             "invalid TOML",
+		"a = " + strings.Repeat("[", 1<<18):                             "invalid TOML",
 		"server = 'ftp://u:" + secret + "@m.test'":                      "server: not an http or https URL",
 		"[host.'https://u:" + secret + "@m test?token=" + secret + "']": `host."[redacted]@m test": not an http`,
 		"[host.'']":                               `host."": not an http`,

@@ -24,6 +24,9 @@ func parseDockerDaemon(spec *route.Spec, data []byte, path string) error {
 		return nil
 	}
 	var file daemonFile
+	if err := textfile.CheckValues(data, ",[{"); err != nil {
+		return err
+	}
 	if err := textfile.JSON(data, &file); err != nil {
 		return err
 	}

@@ -17,7 +17,7 @@ import (
 
 	"github.com/ctxchain/ctxchain/internal/errs"
 	"github.com/ctxchain/ctxchain/internal/regname"
-	"github.com/ctxchain/ctxchain/internal/scrub"
+	"github.com/ctxchain/ctxchain/internal/textfile"
 	"github.com/ctxchain/ctxchain/resolve/internal/route"
 )
 
@@ -71,15 +71,22 @@ type yamlReader struct {
 	mirrorKeys, configKeys map[string]string
 	// shared is configs."*", and sharedTrust is that without its identity. Both may be nil.
 	shared, sharedTrust *route.Settings
+	rewrites            rewriteBudget
 }
 
 // parseRegistriesYAML reads the registries.yaml of k3s or RKE2.
 func parseRegistriesYAML(spec *route.Spec, data []byte, path string) error {
+	if err := textfile.CheckValues(data, ":,-?[{"); err != nil {
+		return err
+	}
 	r := yamlReader{path: path}
 	// The text is decoded straight into strings, as in k3s. Converting it to
 	// JSON first would take a password such as 012345 or "no" for another type.
 	if err := yaml.Unmarshal(data, &r.yamlFile); err != nil {
 		return yamlError(err)
+	}
+	if err := r.checkSize(); err != nil {
+		return err
 	}
 	delete(r.Configs, "") // which configKeys gives for a host that has no entry
 	r.mirrorKeys, r.configKeys = keysByHost(r.Mirrors), keysByHost(r.Configs)
@@ -87,6 +94,22 @@ func parseRegistriesYAML(spec *route.Spec, data []byte, path string) error {
 		r.configKeys[regname.Hub] = hubAPIHost
 	}
 	return cmp.Or(r.addConfigs(spec), r.addMirrors(spec))
+}
+
+// checkSize bounds what aliases can make of a small file.
+func (f *yamlFile) checkSize() error {
+	const maxEntries, maxEndpoints = 10_000, 100_000
+	endpoints, size := 0, 0
+	for _, mirror := range f.Mirrors {
+		endpoints += len(mirror.Endpoints) + len(mirror.Rewrites)
+		for _, endpoint := range mirror.Endpoints {
+			size += len(endpoint)
+		}
+	}
+	if len(f.Mirrors)+len(f.Configs) > maxEntries || endpoints > maxEndpoints || size > textfile.MaxSize {
+		return errors.New("with its aliases written out, is past the limit of 10,000 mirrors and configs, or of 100,000 endpoints and rewrites in 16 MiB")
+	}
+	return nil
 }
 
 // yamlError keeps only the line of the parser's error, which may quote a password.
@@ -219,7 +242,7 @@ func (r *yamlReader) mirrors(registry string) ([]route.Target, error) {
 		return nil, nil
 	}
 	entry := r.Mirrors[key]
-	rewrites, err := compileRewrites(entry.Rewrites)
+	rewrites, err := r.rewrites.compile(entry.Rewrites)
 	if err != nil {
 		return nil, fmt.Errorf("mirrors.%s.rewrite: %w", quoteKey(key), err)
 	}
@@ -271,22 +294,4 @@ func parseEndpoint(endpoint string) (address, error) {
 		}
 	}
 	return addr, nil
-}
-
-// compileRewrites puts the longest pattern first, as the likeliest to be the
-// most specific. In k3s the order is random. The file's order would not do,
-// since tools such as Helm sort the keys of a map.
-func compileRewrites(table map[string]string) ([]route.Rewrite, error) {
-	patterns := slices.SortedFunc(maps.Keys(table), func(a, b string) int {
-		return cmp.Or(len(b)-len(a), strings.Compare(a, b))
-	})
-	var rewrites []route.Rewrite
-	for _, pattern := range patterns {
-		compiled, err := regexp.Compile(pattern)
-		if err != nil {
-			return nil, fmt.Errorf("the key %q is not a regular expression", scrub.Name(pattern))
-		}
-		rewrites = append(rewrites, route.Rewrite{Pattern: compiled, Replacement: table[pattern]})
-	}
-	return rewrites, nil
 }
