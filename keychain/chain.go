@@ -205,14 +205,15 @@ func finishes(ctx context.Context, done <-chan struct{}) bool {
 // Whatever is cached for the namespace points to the generation in which it was read.
 type generation struct {
 	ended     atomic.Bool
-	ofProcess bool // it is never evicted, so that tenants cannot push out the process's tokens
+	serial    uint64 // the place of its start among the chain's reads
+	ofProcess bool   // it is never evicted, so that tenants cannot push out the process's tokens
 }
 
 func (g *generation) isOver() bool { return g != nil && g.ended.Load() }
 
 // generationOf returns the present generation of a namespace, or of the process for "".
 func (c *core) generationOf(namespace string) *generation {
-	return c.generations.Ensure(namespace, bounded.Charge{}, func() *generation { return &generation{ofProcess: namespace == ""} })
+	return c.generations.Ensure(namespace, bounded.Charge{}, func() *generation { return &generation{serial: c.reads.Add(1), ofProcess: namespace == ""} })
 }
 
 // Invalidate drops what is cached for a namespace's workloads, remembered failures

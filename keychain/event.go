@@ -10,25 +10,26 @@ import (
 	"github.com/ctxchain/ctxchain/internal/bounded"
 )
 
-// An Event is one lookup, fetch, digest, request or turn of a mirror. It holds no text that a tenant
+// An Event is one lookup, fetch, digest, request, wait or use of a mirror. It holds no text that a tenant
 // can choose, so every field but Status and Duration is fit for a metric's label.
 type Event struct {
 	Kind EventKind
 	// Provider is the one that was asked. For a digest, it is the one whose
 	// credential was accepted, or else the one that failed, if any.
 	Provider string
-	// Reason is empty unless it failed. For a request, that means that it got no response.
+	// Reason is empty unless it failed. For a request, that means that it got no response,
+	// and for a turn, that the request was not sent.
 	Reason Reason
 	// Cached is set for a lookup that needed no fetch, and for a digest that needed
 	// no request because its image is pinned or skipped.
 	Cached bool
-	// Mirror is set for a digest that a mirror gave, and for a request on a mirror's behalf.
+	// Mirror is set for a digest that a mirror gave, and for a request or a turn on a mirror's behalf.
 	Mirror bool
 	// Host is the mirror's, for an EventMirror.
 	Host string
 	// Status is the HTTP status of a request's response, or zero.
 	Status int
-	// Duration is how long a fetch or a digest took, or a request until its response's headers.
+	// Duration is how long a fetch, a digest or a wait for a turn took, or a request until its response's headers.
 	Duration time.Duration
 }
 
@@ -41,6 +42,7 @@ const (
 	EventFetch   EventKind = "fetch"   // a Fetch ended
 	EventDigest  EventKind = "digest"  // a resolver looked up one image
 	EventRequest EventKind = "request" // a resolver sent a request to a registry, its token endpoint or its storage
+	EventTurn    EventKind = "turn"    // a request waited for its turn at a host that is busy or failing
 	EventMirror  EventKind = "mirror"  // a resolver asked a mirror for one thing, with each credential that it needed
 )
 

@@ -335,7 +335,8 @@ func (s *search) recheck(ctx context.Context, records []*record) {
 func (s *search) offerAgain(ctx context.Context, r *record, newer answer) {
 	if f := newer.pending; f != nil { // the record keeps its old answer meanwhile
 		r.pending = f
-		r.fresh = f.request.Refused && f.readsBefore >= s.readsBefore // it may be one that an older lookup began
+		// It may be one that an older lookup began. After an invalidation, any reads anew.
+		r.fresh = (f.request.Refused && f.readsBefore >= s.readsBefore) || f.of.generation.serial > s.readsBefore
 	} else {
 		r.answer = newer
 		r.fresh = newer.whyEmpty() != nil

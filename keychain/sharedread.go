@@ -113,7 +113,9 @@ func (s *SharedRead[T]) Get(ctx context.Context, req Request, read func(previous
 		return o
 	}
 
-	terms := flight.Terms[*readOutcome[T]]{Serves: func(o *readOutcome[T]) bool { return by.core == nil || o.serves(req, by) }}
+	// A read that begins after this call serves it even if that is invalidated meanwhile, or the call might never end.
+	readsBefore := cmp.Or(by.core, new(core)).reads.Load()
+	terms := flight.Terms[*readOutcome[T]]{Serves: func(o *readOutcome[T]) bool { return by.core == nil || o.serial > readsBefore || o.serves(req, by) }}
 	o, ok := s.last(first, keys)
 	if !ok || !o.serves(req, by) {
 		o, ok = s.reads.Do(ctx, first, work, terms)

@@ -38,6 +38,7 @@ type call struct {
 	referral guard.Referral
 
 	resp       *http.Response // the successful one
+	servedBy   route.Endpoint // where that is from
 	ordinary   []ordinaryResponse
 	usedToken  bool // the registry wanted a bearer token
 	turnedAway bool // the registry is there, and has turned a credential away
@@ -155,6 +156,7 @@ func (c *call) doOutsideAPI(ctx context.Context) (*http.Response, *keychain.Erro
 	if failure != nil {
 		return nil, failure
 	}
+	c.servedBy = endpoints[0]
 	h := c.host(endpoints[0], c.op.access)
 	if h.invalid != nil {
 		return nil, ptr.To(*h.invalid)
@@ -165,7 +167,7 @@ func (c *call) doOutsideAPI(ctx context.Context) (*http.Response, *keychain.Erro
 		}
 	}
 	s := search{Resolver: c.Resolver, op: c.op}
-	guest := s.newClient(endpoints[0], h, keychain.Credential{Config: &authn.AuthConfig{}}, retry.Transport{Schedule: retry.Patient, Outage: new(retry.Outage)})
+	guest := s.newClient(endpoints[0], h, keychain.Credential{Config: &authn.AuthConfig{}}, retry.Patient, new(retry.Outage))
 	resp, err := guest.Next.RoundTrip(c.req.WithContext(c.referral.Mark(verdict.AsGuest(ctx))))
 	switch v := verdict.Of(resp, err); {
 	case err != nil, v.Retry:
@@ -206,7 +208,7 @@ func (c *call) attempt(ctx context.Context, with *client) *verdict.Failure {
 		resp, err = nil, verdict.WebPage()
 	}
 	if verdict.Of(resp, err).Next == verdict.Done {
-		c.resp = resp
+		c.resp, c.servedBy = resp, with.endpoint
 		if c.kind == uploadResource {
 			return c.trackUpload(with.host, with.credential.Source, resp)
 		}

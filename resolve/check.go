@@ -165,7 +165,7 @@ func (c *checker) nearTags(ctx context.Context, like *client) []string {
 	defer cancel()
 	s := search{Resolver: c.Resolver, op: c.ref.op}
 	s.op.access = seam.List
-	lister := s.newClient(like.endpoint, like.host, like.credential, retry.Transport{Outage: new(retry.Outage)})
+	lister := s.newClient(like.endpoint, like.host, like.credential, nil, new(retry.Outage))
 	return content.NearTags(ctx, lister.getter(ctx), c.ref.image.Tag)
 }
 

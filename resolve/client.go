@@ -52,12 +52,15 @@ type client struct {
 }
 
 // newClient builds the layers. A client with no schedule of repeats is for a hint alone, and begins no pause.
-func (s *search) newClient(e route.Endpoint, h *host, credential keychain.Credential, repeats retry.Transport) *client {
-	c := &client{resolver: s.Resolver, host: h, endpoint: e, repository: s.op.repo, credential: credential, sentBefore: s.sentBefore, retry: repeats}
-	c.retry.Next = watching{c}
+func (s *search) newClient(e route.Endpoint, h *host, credential keychain.Credential, schedule retry.Schedule, outage *retry.Outage) *client {
+	c := &client{resolver: s.Resolver, host: h, endpoint: e, repository: s.op.repo, credential: credential, sentBefore: s.sentBefore}
+	c.retry = retry.Transport{
+		Next: watching{c}, Hosts: s.pool.load, Schedule: schedule, Outage: outage,
+		Tenant: s.tenant, Repository: e.Repository, Login: credential.Config, Observer: s.chain.Link(seam.Key{}), Mirror: e.Mirror,
+	}
 	c.redirect = redirect.Transport{Guards: &h.guards, Next: &c.retry}
 	c.Transport = auth.Transport{
-		Next: &c.redirect, Registry: &h.auth, Credential: credential.Config, Scopes: s.op.at(e, h).scopes(), Namespace: e.Namespace,
+		Next: &c.redirect, Load: &c.retry, Registry: &h.auth, Credential: credential.Config, Scopes: s.op.at(e, h).scopes(), Namespace: e.Namespace,
 		Workload: s.workload, Tenant: s.tenant, Sole: s.only != "", List: s.op.access == seam.List, Secrets: &c.secrets,
 	}
 	if s.shares {

@@ -75,7 +75,7 @@ func joinHints(first, second string) string {
 // tryChain tries, at an endpoint, each credential that chain has for owner's
 // repository. If none works, it reports whether others still might.
 func (s *search) tryChain(ctx context.Context, chain *keychain.Chain, owner operation, e route.Endpoint, h *host, schedule retry.Schedule) (_ keychain.Trace, _ *keychain.Error, exhausted bool) {
-	repeats := retry.Transport{Schedule: schedule, Outage: new(retry.Outage)}
+	outage := new(retry.Outage)
 	var failed []*client
 	// The key leaves out the access, so a list begins with the login that a read has found.
 	key := strings.Join([]string{s.workload, e.Host, owner.host(), owner.repo, owner.action, owner.from}, "\x00")
@@ -91,7 +91,7 @@ func (s *search) tryChain(ctx context.Context, chain *keychain.Chain, owner oper
 		case same >= 0:
 			return s.secondChance(ctx, failed[same])
 		}
-		c := s.newClient(e, h, credential, repeats)
+		c := s.newClient(e, h, credential, schedule, outage)
 		c.lent, c.isFirst = lent, failed == nil
 		c.failure = s.attempt(ctx, c)
 		failed = append(failed, c)

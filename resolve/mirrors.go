@@ -12,6 +12,7 @@ import (
 
 	"github.com/ctxchain/ctxchain/internal/bounded"
 	"github.com/ctxchain/ctxchain/internal/errs"
+	"github.com/ctxchain/ctxchain/internal/netfault"
 	"github.com/ctxchain/ctxchain/internal/rank"
 	"github.com/ctxchain/ctxchain/internal/seam"
 	"github.com/ctxchain/ctxchain/keychain"
@@ -22,37 +23,51 @@ import (
 const (
 	// hungLife is how long a mirror that has hung is passed over.
 	hungLife = 30 * time.Second
-	// minHang keeps a caller with hardly any time from making a healthy mirror look hung.
-	minHang = 50 * time.Millisecond
+	// longHang is a wait that says enough for every lookup. A shorter one speaks only for lookups
+	// that would wait hardly longer, so that no caller's hurry makes a healthy host look hung.
+	longHang = 5 * time.Second
 )
 
 // A hungKey has the image's registry, since a pull-through cache may hang for one upstream alone.
 type hungKey struct {
 	host, registry string
+	blobs          bool // it is for a mirror that has cut a blob off
 }
 
-// A hung records a host that gave no response in time.
+// A hung records a host that gave no response in time, or cut a blob off.
 type hung struct {
-	reason keychain.Reason
-	until  time.Time
+	failure *keychain.Error
+	waited  time.Duration
+	until   time.Time
+}
+
+// hasHung returns what is known against a host, if that holds for a lookup which would give it this share of its time.
+func (s *search) hasHung(key hungKey, share time.Duration) (hung, bool) {
+	h, ok := s.hung.Get(key)
+	return h, ok && (h.waited >= longHang || share <= h.waited*5/4)
 }
 
 // passOverHung returns the endpoints with those that have hung at the end, and a failure for each of these.
-func (s *search) passOverHung(endpoints []route.Endpoint) (queue []route.Endpoint, failures hostFailures) {
-	last := endpoints[len(endpoints)-1]
-	if _, lastHung := s.hung.Get(hungKey{last.Host, s.op.host()}); lastHung { // as behind a firewall, so the mirrors are the better hope
+func (s *search) passOverHung(endpoints []route.Endpoint, timeLeft time.Duration) (queue []route.Endpoint, failures hostFailures) {
+	share := min(maxMirrorTime, timeLeft/time.Duration(len(endpoints)))
+	if _, lastHung := s.hasHung(hungKey{endpoints[len(endpoints)-1].Host, s.op.host(), false}, share); lastHung { // as behind a firewall, so the mirrors are the better hope
 		return endpoints, nil
 	}
 	var later []route.Endpoint
 	for _, e := range endpoints {
-		h, hasHung := s.hung.Get(hungKey{e.Host, s.op.host()})
-		if time.Now().Before(h.until) {
+		key := hungKey{e.Host, s.op.host(), false}
+		h, ok := s.hasHung(key, share)
+		if !ok && s.purpose == route.PullBlob {
+			key.blobs = true
+			h, ok = s.hasHung(key, share)
+		}
+		if ok && time.Now().Before(h.until) {
 			later = append(later, e)
-			failures.add(e, verdict.Plain(verdict.NextHost, h.reason, "the registry: no answer in time").Err)
+			failures.add(e, h.failure)
 			continue
 		}
-		if hasHung { // this lookup finds out whether it is back, while the others still pass it over
-			s.markHung(e, h.reason)
+		if ok && !key.blobs { // this lookup finds out whether it is back, while the others still pass it over
+			s.markHung(key, h.failure, h.waited)
 		}
 		queue = append(queue, e)
 	}
@@ -62,21 +77,22 @@ func (s *search) passOverHung(endpoints []route.Endpoint) (queue []route.Endpoin
 // noteHealth records whether a host has hung, and reports a mirror's turn to
 // the observer. What is the caller's doing or a provider's counts for neither.
 func (s *search) noteHealth(e route.Endpoint, failure *keychain.Error, took time.Duration) {
-	key, outcome := hungKey{e.Host, s.op.host()}, cmp.Or(failure, new(keychain.Error))
+	key, outcome := hungKey{e.Host, s.op.host(), false}, cmp.Or(failure, new(keychain.Error))
 	isHosts := outcome.Provider == "" && outcome.Reason != keychain.Canceled
-	switch {
+	_, wasAsked := errs.AsType[*netfault.Fault](outcome) // and did not run out of time while it waited for its turn
+	switch known, _ := s.hung.Get(key); {
 	case !errors.Is(outcome, context.DeadlineExceeded) && outcome.Reason != keychain.Canceled:
 		s.hung.Evict(key)
-	case isHosts && took >= minHang:
-		s.markHung(e, outcome.Reason)
+	case isHosts && wasAsked && (took >= known.waited || !time.Now().Before(known.until)):
+		s.markHung(key, verdict.Plain(verdict.NextHost, outcome.Reason, "the registry: no answer in time").Err, took)
 	}
 	if e.Mirror && isHosts {
 		s.chain.Link(seam.Key{}).Observe(keychain.Event{Kind: keychain.EventMirror, Mirror: true, Host: e.Host, Reason: outcome.Reason})
 	}
 }
 
-func (s *search) markHung(e route.Endpoint, reason keychain.Reason) {
-	s.hung.Put(hungKey{e.Host, s.op.host()}, hung{reason, time.Now().Add(hungLife)}, bounded.Charge{Owner: s.tenant, Bytes: len(s.op.host())})
+func (r *Resolver) markHung(key hungKey, failure *keychain.Error, waited time.Duration) {
+	r.hung.Put(key, hung{failure, waited, time.Now().Add(hungLife)}, bounded.Charge{Owner: r.tenant, Bytes: len(key.registry)})
 }
 
 // hostFailures holds the last failure at each endpoint of one search.

@@ -35,7 +35,8 @@ const (
 // Options configure a Resolver. The zero value is the right default.
 type Options struct {
 	// Transport carries requests to registries. The default follows the proxy
-	// variables, and closing the chain releases its idle connections.
+	// variables, and closing the chain releases its idle connections. An *http.Transport
+	// is cloned to leave connections that have gone silent, which no other kind can be.
 	Transport http.RoundTripper
 	// Wrap is put around each host's transport, for tracing or logging. It sees
 	// every request as it goes out, with its credential: retries, redirects and
@@ -112,7 +113,7 @@ func New(chain *keychain.Chain, opts Options) *Resolver {
 	if opts.Wrap == nil {
 		s.opts.Wrap = func(t http.RoundTripper) http.RoundTripper { return t }
 	}
-	s.base = s.wrap(s.opts.Transport)
+	s.base = s.pool.sockets.Over(s.opts.Transport, s.opts.Wrap)
 	r := &Resolver{shared: s, skip: isNodeLocal}
 	return r.With(View{Chain: chain, Skip: opts.Skip, PlainHTTP: opts.PlainHTTP, Hosts: opts.Hosts})
 }
@@ -131,7 +132,7 @@ type View struct {
 	// PlainHTTP is like Options.PlainHTTP. A list that is empty but not nil allows no host.
 	PlainHTTP []string
 	// Hosts is like Options.Hosts. Keep a Config for as long as it holds, since the
-	// connections and tokens of the hosts that it names belong to it. For no
+	// tokens of the hosts that it names belong to it. For no
 	// mirrors at all, give what hosts.New returns for no registries.
 	Hosts *hosts.Config
 }

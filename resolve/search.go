@@ -45,7 +45,7 @@ type search struct {
 // The last endpoint is the registry, or stands in its place. The order of the hosts is:
 //
 //  1. the mirrors that have not hung lately, with few retries and a share of the time each;
-//  2. the last endpoint, whose lasting answer ends the search;
+//  2. the last endpoint, whose lasting answer ends the search unless a mirror that has cut a blob off is left;
 //  3. the mirrors that have hung;
 //  4. those of step 1 whose failure may have passed.
 func (s *search) run(ctx context.Context) (keychain.Trace, *keychain.Error) {
@@ -58,7 +58,7 @@ func (s *search) run(ctx context.Context) (keychain.Trace, *keychain.Error) {
 		return s.tryHost(ctx, last, retry.Patient)
 	}
 
-	queue, failures := s.passOverHung(endpoints)
+	queue, failures := s.passOverHung(endpoints, verdict.TimeLeft(ctx))
 	for i := 0; i < len(queue); i++ {
 		e, beforeLast := queue[i], slices.Contains(queue[i+1:], last)
 		schedule, share := retry.Patient, verdict.TimeLeft(ctx)
@@ -79,7 +79,8 @@ func (s *search) run(ctx context.Context) (keychain.Trace, *keychain.Error) {
 			return trace, nil
 		}
 		failures.add(e, failure)
-		if verdict.TimeLeft(ctx) <= 0 || ctx.Err() != nil || failure.Reason == keychain.Canceled || (e == last && hasAnswered(e, failure)) {
+		mayBeAtMirror := slices.ContainsFunc(failures, func(f hostFailure) bool { return f.err == errCutOff })
+		if verdict.TimeLeft(ctx) <= 0 || ctx.Err() != nil || failure.Reason == keychain.Canceled || (e == last && hasAnswered(e, failure) && !mayBeAtMirror) {
 			break
 		}
 		if beforeLast && keychain.Transient(failure) && failure.RetryAfter == 0 && failure.Reason != keychain.DNSFailure {

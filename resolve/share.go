@@ -1,6 +1,7 @@
 package resolve
 
 import (
+	"cmp"
 	"context"
 	"net/http"
 	"time"
@@ -10,8 +11,9 @@ import (
 	"github.com/ctxchain/ctxchain/resolve/internal/verdict"
 )
 
-// A lookup waits for another's request for a small part of its own time, and maxGathering at most.
-const maxGathering, gatheringParts = 500 * time.Millisecond, 16
+// A lookup shares no request unless it has the time to wait for two that are stuck, and then for its own.
+// So none waits for a request whose sender is about to give up.
+const patiencesNeeded = 3
 
 // A sharing is the layer in which identical requests for a manifest become one, whichever workloads they are for.
 //
@@ -36,10 +38,12 @@ type sharedResponse struct {
 
 // RoundTrip implements http.RoundTripper.
 func (s sharing) RoundTrip(req *http.Request) (*http.Response, error) {
-	if verdict.IsGuest(req) || verdict.IsForToken(req) || !verdict.ReadsManifest(req) {
+	ctx, load := req.Context(), &s.retry
+	patience, holding := load.Patience(req)
+	isHurried := !holding && verdict.TimeLeft(ctx) < patiencesNeeded*patience
+	if isHurried || verdict.IsGuest(req) || verdict.IsForToken(req) || !verdict.ReadsManifest(req) {
 		return s.redirect.RoundTrip(req)
 	}
-	ctx := req.Context()
 	key := requestKey{s.host, len(s.retry.Schedule), req.Method, req.URL.Path, req.URL.RawQuery, req.Header.Get("Authorization")}
 	send := func() sharedResponse {
 		serial := s.resolver.sent.Add(1)
@@ -49,12 +53,15 @@ func (s sharing) RoundTrip(req *http.Request) (*http.Response, error) {
 	}
 	got, ok := s.resolver.requests.Do(ctx, key, send, flight.Terms[sharedResponse]{
 		Serves: func(got sharedResponse) bool {
-			return got.serial > s.sentBefore && verdict.Of(verdict.Clone(got.resp), got.err).Serves(got.ctx, ctx, retry.After(got.resp))
+			return got.serial > s.sentBefore && verdict.Of(verdict.Clone(got.resp), got.err).Serves(got.ctx, ctx, retry.After(got.resp)) //nolint:bodyclose // it is in memory
 		},
-		Patience: func() time.Duration { return min(maxGathering, verdict.TimeLeft(ctx)/gatheringParts) },
+		Patience: func() time.Duration {
+			patience, _ := load.Patience(req)
+			return patience
+		},
 	})
 	if !ok {
-		return nil, verdict.Interrupted(req)
+		return nil, cmp.Or(load.Held(req), verdict.Interrupted(req))
 	}
 	return verdict.Clone(got.resp), got.err
 }

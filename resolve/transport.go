@@ -83,6 +83,7 @@ func (c *call) roundTrip(req *http.Request) (*http.Response, error) {
 		keepScheme(resp, req.URL)
 	case c.kind == blobResource && resp.StatusCode < http.StatusMultipleChoices:
 		limit.stop()
+		resp.Body = &blobBody{resp.Body, c}
 	}
 	resp.Body = netfault.OnClose(resp.Body, limit.release)
 	return resp, nil

@@ -68,13 +68,26 @@ func TestWaitingForAnotherCostsNoLookupItsResult(t *testing.T) {
 		runLookups(t, s.resolver(goodLogin), timedLookup{"hangs", 0, 5 * time.Second, true}, timedLookup{"app", 10 * ms, 900 * ms, false})
 	})
 
-	// In each of these a first lookup is in flight, a second tires of waiting and sends the next request, and a third shares that.
+	simulate(t, "a shared request hangs, and fails only the lookup that has sent it", func(t *testing.T, s *simulation) {
+		resolver := s.resolver(goodLogin)
+		s.Prepend(memhttp.On(goodManifest, memhttp.After(50*ms, memhttp.Manifest)))
+		rig.Resolves(t, resolver, image, memhttp.Digest)
+		s.Prepend(memhttp.Once(`HEAD`, memhttp.After(50*ms, memhttp.Manifest)), memhttp.Once(`HEAD`, memhttp.Hang))
+		var lookups crowd
+		for range 3 {
+			lookups.start(resolver, image, 2*time.Second)
+			time.Sleep(10 * ms)
+		}
+		failures, _ := lookups.wait(time.Time{})
+		rig.Equal(t, "failures", len(failures), 1)
+	})
+
+	// In each of these a first lookup is in flight, and two more share the next request.
 	for name, tt := range map[string]struct {
 		batch            memhttp.Responder
 		leader, follower time.Duration
 	}{
 		"a Retry-After fits only the follower's time": {memhttp.Respond(http.StatusTooManyRequests, "", "Retry-After", "8"), 5 * time.Second, long},
-		"the batch's request hangs":                   {memhttp.Hang, 1900 * ms, 2 * time.Second},
 		"the batch's request is slow":                 {memhttp.After(1500*ms, memhttp.Manifest), 1900 * ms, 2 * time.Second},
 	} {
 		simulate(t, name, func(t *testing.T, s *simulation) {

@@ -1,6 +1,8 @@
 package resolve_test
 
 import (
+	"crypto/x509"
+	"fmt"
 	"net/http"
 	"testing"
 
@@ -9,7 +11,10 @@ import (
 	"github.com/ctxchain/ctxchain/internal/netfault"
 	"github.com/ctxchain/ctxchain/internal/test/memhttp"
 	"github.com/ctxchain/ctxchain/internal/test/rig"
+	"github.com/ctxchain/ctxchain/keychain"
+	"github.com/ctxchain/ctxchain/keychain/keychaintest"
 	"github.com/ctxchain/ctxchain/resolve"
+	"github.com/ctxchain/ctxchain/resolve/hosts"
 )
 
 func TestWrapSeesEachRequestAsItGoesOut(t *testing.T) {
@@ -40,4 +45,21 @@ func TestWrapSeesEachRequestAsItGoesOut(t *testing.T) {
 			rig.Equal(t, "requests sent", len(s.Take()), len(wrapped))
 		})
 	}
+}
+
+func TestRegistriesWithTheSameAuthoritiesShareOnePool(t *testing.T) {
+	w := newWorld(t, keychaintest.RegistryOptions{})
+	var registries []hosts.Registry
+	for i := range 20 {
+		registries = append(registries, hosts.Registry{Name: fmt.Sprint("r", i, ".example"), CA: w.CA()})
+	}
+	pools := map[*x509.CertPool]bool{}
+	resolver := resolve.New(w.chain, resolve.Options{Transport: w.Transport(), Hosts: hostsInCode(t, registries...), Wrap: func(next http.RoundTripper) http.RoundTripper {
+		pools[next.(*http.Transport).TLSClientConfig.RootCAs] = true
+		return next
+	}})
+	for _, registry := range registries {
+		rig.Fails(t, resolver, registry.Name+"/app", keychain.RegistryUnavailable, "connection refused")
+	}
+	rig.Equal(t, "pools, with that of the transport itself", len(pools), 2)
 }

@@ -57,6 +57,7 @@ require (
 	golang.org/x/sys v0.47.0 // indirect
 	golang.org/x/term v0.43.0 // indirect
 	golang.org/x/text v0.39.0 // indirect
+	golang.org/x/time v0.9.0 // indirect
 )
 
 replace github.com/ctxchain/ctxchain => ../..

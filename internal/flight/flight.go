@@ -54,7 +54,7 @@ func (s Share[V]) Wait(ctx context.Context, limit time.Time) (value V, ok bool) 
 // wait for that run. It is safe for concurrent use, and the zero value is ready to use.
 //
 // singleflight cannot run the work in its caller's goroutine while the others remain free to
-// leave. With a goroutine for each request, a warm Digest takes 1.7 times a bare HEAD, not 1.4.
+// leave, and a goroutine for each request adds a quarter of a bare HEAD to a warm Digest.
 type Group[K comparable, V any] struct {
 	mu   sync.Mutex    // guards runs
 	runs map[K]*run[V] // the latest for each key, until it ends
@@ -63,7 +63,6 @@ type Group[K comparable, V any] struct {
 // A run is one call of a caller's work. Its result is set before ended is closed.
 type run[V any] struct {
 	began    time.Time
-	backoff  time.Duration // by how much to multiply a Patience; it grows with each run that is replaced
 	ended    chan struct{}
 	value    V
 	complete bool // the work has returned, and was not cut short by its caller's context
@@ -84,7 +83,7 @@ type Terms[V any] struct {
 func (g *Group[K, V]) Do(ctx context.Context, key K, work func() V, terms Terms[V]) (value V, ok bool) {
 	var stuck *run[V]
 	for ctx.Err() == nil {
-		r, leads, overdue := g.join(key, terms.Patience)
+		r, leads, overdue := g.join(key, terms.Patience, stuck)
 		if leads && !terms.Outlives {
 			g.lead(ctx, key, r, work)
 			return r.value, true
@@ -111,30 +110,30 @@ func (g *Group[K, V]) Do(ctx context.Context, key K, work func() V, terms Terms[
 	return value, false
 }
 
-// join returns the run for key, and whether the caller has begun it. If not, overdue tells when that has got too old.
-func (g *Group[K, V]) join(key K, patience func() time.Duration) (_ *run[V], leads bool, overdue <-chan time.Time) {
+// join returns the run for key, and whether the caller has begun it. If not, overdue tells when
+// that has got too old. stuck is the first that has got too old for this caller, or nil.
+func (g *Group[K, V]) join(key K, patience func() time.Duration, stuck *run[V]) (_ *run[V], leads bool, overdue <-chan time.Time) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	backoff := time.Duration(1)
 	switch r := g.runs[key]; {
 	case r != nil && patience == nil:
 		return r, false, nil
 	case r != nil:
-		if left := patience()*r.backoff - time.Since(r.began); left > 0 {
+		limit := patience()
+		if stuck != nil && stuck != r { // more likely the work is slow, than that two runs are stuck
+			limit *= 4
+		}
+		if left := limit - time.Since(r.began); left > 0 {
 			return r, false, time.After(left)
 		}
-		backoff = min(4*r.backoff, maxBackoff)
 	}
 	if g.runs == nil {
 		g.runs = map[K]*run[V]{}
 	}
-	r := &run[V]{began: time.Now(), backoff: backoff, ended: make(chan struct{})}
+	r := &run[V]{began: time.Now(), ended: make(chan struct{})}
 	g.runs[key] = r
 	return r, true, nil
 }
-
-// maxBackoff keeps a long row of stuck runs from making a caller wait for ever.
-const maxBackoff = 8
 
 // lead does a run's work, and ends the run even if that panics.
 func (g *Group[K, V]) lead(ctx context.Context, key K, r *run[V], work func() V) {

@@ -1,6 +1,7 @@
 package netfault
 
 import (
+	"cmp"
 	"net/http"
 	"strconv"
 	"strings"
@@ -16,7 +17,8 @@ func RetryAfter(header http.Header) time.Duration {
 		return time.Duration(min(seconds, uint64(day/time.Second))) * time.Second
 	}
 	if when, err := http.ParseTime(value); err == nil {
-		return min(max(time.Until(when), 0), day)
+		sent, _ := http.ParseTime(header.Get("Date")) // our clock may differ from the server's
+		return min(max(when.Sub(cmp.Or(sent, time.Now())), 0), day)
 	}
 	return 0
 }

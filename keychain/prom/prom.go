@@ -9,10 +9,11 @@
 //	ctxchain_digest_failures_total{provider, reason}          those that failed; provider is empty unless one did
 //	ctxchain_registry_request_duration_seconds{code, mirror}  histogram of a resolver's requests
 //	ctxchain_registry_request_failures_total{reason, mirror}  those that got no response
+//	ctxchain_registry_wait_duration_seconds{outcome, mirror}  histogram of waits for a turn at a busy or failing host
 //	ctxchain_mirror_failing{host}                             1 while a mirror has failed its last three lookups
 //
-// An outcome is "resolved", "failed" or, for an image that is pinned or skipped,
-// "local". A code is 401, 403, 404, 429, a class such as "5xx", or "none".
+// A lookup's outcome is "resolved", "failed" or, for an image that is pinned or skipped,
+// "local". That of a wait is "sent" or "failed". A code is 401, 403, 404, 429, a class such as "5xx", or "none".
 //
 // A tenant cannot choose the value of any label, so the number of series is bounded.
 package prom
@@ -36,7 +37,7 @@ import (
 // use.
 type Collector struct {
 	lookups, hits, failures, digestFailures, requestFailures *prometheus.CounterVec
-	duration, digests, requests                              *prometheus.HistogramVec
+	duration, digests, requests, waits                       *prometheus.HistogramVec
 
 	vectors *prometheus.Registry // holds those above
 
@@ -83,6 +84,7 @@ func New() *Collector {
 		digestFailures:  counter("ctxchain_digest_failures_total", "Lookups of an image that failed.", "provider", "reason"),
 		requests:        histogram("ctxchain_registry_request_duration_seconds", "Time until a registry responded to a request.", "code", "mirror"),
 		requestFailures: counter("ctxchain_registry_request_failures_total", "Requests to a registry that got no response.", "reason", "mirror"),
+		waits:           histogram("ctxchain_registry_wait_duration_seconds", "Time that requests waited for their turns at a busy or failing registry.", "outcome", "mirror"),
 
 		degraded: prometheus.NewDesc("ctxchain_degraded", "Whether any scope of a credential provider is degraded.", []string{"provider"}, nil),
 
@@ -120,6 +122,12 @@ func (c *Collector) Observe(e keychain.Event) {
 		if e.Reason != "" {
 			c.requestFailures.WithLabelValues(labelValue(string(e.Reason)), mirror).Inc()
 		}
+	case keychain.EventTurn:
+		outcome := "sent"
+		if e.Reason != "" {
+			outcome = "failed"
+		}
+		c.waits.WithLabelValues(outcome, strconv.FormatBool(e.Mirror)).Observe(e.Duration.Seconds())
 	case keychain.EventMirror:
 		c.observeMirror(e)
 	}

@@ -70,6 +70,8 @@ func TestResolverMetrics(t *testing.T) {
 		{Kind: keychain.EventRequest, Reason: keychain.DNSFailure, Mirror: true},
 		{Kind: keychain.EventDigest, Provider: "ecr", Mirror: true},
 		{Kind: keychain.EventDigest, Cached: true},
+		{Kind: keychain.EventTurn},
+		{Kind: keychain.EventTurn, Reason: keychain.RateLimited},
 		{Kind: keychain.EventDigest, Provider: "ecr", Reason: keychain.ProviderDenied},
 	} {
 		metrics.Observe(e)
@@ -85,7 +87,7 @@ ctxchain_registry_request_failures_total{mirror="true",reason="DNSFailure"} 1
 	if err := testutil.CollectAndCompare(metrics, strings.NewReader(want), "ctxchain_digest_failures_total", "ctxchain_registry_request_failures_total"); err != nil {
 		t.Error(err)
 	}
-	for metric, want := range map[string]int{"ctxchain_digest_duration_seconds": 3, "ctxchain_registry_request_duration_seconds": 11} {
+	for metric, want := range map[string]int{"ctxchain_digest_duration_seconds": 3, "ctxchain_registry_request_duration_seconds": 11, "ctxchain_registry_wait_duration_seconds": 2} {
 		if got := testutil.CollectAndCount(metrics, metric); got != want {
 			t.Errorf("%s has %d series, want %d", metric, got, want)
 		}

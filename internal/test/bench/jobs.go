@@ -50,6 +50,7 @@ var jobs = map[string]func(who string, args []string) string{
 		return ""
 	},
 	"overhead": func(who string, args []string) string { return overhead(who, args[0] == "deadline") },
+	"load":     func(who string, args []string) string { return underLoad(who, args[0]) },
 	"herd": func(who string, _ []string) string {
 		var callers sync.WaitGroup
 		login := contenderOf(who, 0).login(ecrRepo)

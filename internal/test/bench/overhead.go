@@ -89,14 +89,20 @@ type localRegistry struct {
 func startLocalRegistry() *localRegistry {
 	r := &localRegistry{}
 	r.server = httptest.NewTLSServer(r)
-	r.transport = r.server.Client().Transport.(*http.Transport)
-	r.transport.TLSClientConfig.ServerName = r.server.Certificate().DNSNames[0]
+	r.transport = transportTo(r.server, &r.connections)
 	r.transport.MaxConnsPerHost = 1
-	r.transport.DialContext = func(ctx context.Context, network, _ string) (net.Conn, error) {
-		r.connections.Add(1)
-		return new(net.Dialer).DialContext(ctx, network, r.server.Listener.Addr().String())
-	}
 	return r
+}
+
+// transportTo returns a transport that leads to the server whatever the host, and counts its dials.
+func transportTo(server *httptest.Server, dials *atomic.Int64) *http.Transport {
+	t := server.Client().Transport.(*http.Transport)
+	t.TLSClientConfig.ServerName = server.Certificate().DNSNames[0]
+	t.DialContext = func(ctx context.Context, network, _ string) (net.Conn, error) {
+		dials.Add(1)
+		return new(net.Dialer).DialContext(ctx, network, server.Listener.Addr().String())
+	}
+	return t
 }
 
 func (r *localRegistry) ServeHTTP(w http.ResponseWriter, req *http.Request) {

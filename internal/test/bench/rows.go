@@ -75,6 +75,9 @@ func rows() []row {
 		row{"Warm digest, against a bare HEAD, with no deadline in ctx", resolvers, withFakes(func(_ *keychaintest.Network, who string) string {
 			return child(who, "overhead", "none")
 		})},
+		row{"Load: 503 for 30 s, under 100 lookups a second", resolvers, loaded(outage)},
+		row{"Load: 500 images at once, and 20 connections", resolvers, loaded(connectionLimit)},
+		row{"Load: 500 images at once, and 100 requests a second", resolvers, loaded(rateLimit)},
 		row{"500 cold lookups under IRSA", keychains, withFakes(func(n *keychaintest.Network, who string) string {
 			aws := n.EKS(keychaintest.EKSOptions{})
 			child(who, "herd")
@@ -105,6 +108,10 @@ func withFakes(measure func(*keychaintest.Network, string) string) func(string) 
 		}
 		return measure(n, who)
 	}
+}
+
+func loaded(load string) func(string) string {
+	return withFakes(func(_ *keychaintest.Network, who string) string { return child(who, "load", load) })
 }
 
 // requestsOfLast counts the requests of the last lookup, those for tokens too, in a

@@ -16,6 +16,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/google/go-containerregistry/pkg/authn"
 
@@ -27,6 +28,7 @@ import (
 type Transport struct {
 	Next     http.RoundTripper
 	Registry *Registry
+	Load     Load
 	// Credential is the zero value, not nil, for anonymous access.
 	Credential *authn.AuthConfig
 	// Scopes are the access that the requests need.
@@ -55,6 +57,12 @@ type Transport struct {
 
 	// caller is set in the copy that a token request works with, which may outlive it.
 	caller context.Context //nolint:containedctx // only its end is watched
+}
+
+// A Load says how long to wait for another call's request, and whether that has failed for want of a turn.
+type Load interface {
+	Patience(*http.Request) (_ time.Duration, holding bool)
+	Held(*http.Request) *verdict.Failure
 }
 
 // Secrets are what one call has sent besides its credential, and a server may repeat. A

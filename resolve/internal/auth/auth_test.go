@@ -18,6 +18,7 @@ import (
 	"github.com/ctxchain/ctxchain/resolve/internal/auth"
 	"github.com/ctxchain/ctxchain/resolve/internal/guard"
 	"github.com/ctxchain/ctxchain/resolve/internal/replay"
+	"github.com/ctxchain/ctxchain/resolve/internal/retry"
 	"github.com/ctxchain/ctxchain/resolve/internal/verdict"
 )
 
@@ -37,7 +38,7 @@ func newServer(rules ...memhttp.Rule) server {
 
 // call returns the layer for one call.
 func (s server) call(credential authn.AuthConfig) *auth.Transport {
-	return &auth.Transport{Next: s, Registry: s.state, Credential: &credential, Scopes: []string{"repository:a:pull"}, Secrets: new(auth.Secrets)}
+	return &auth.Transport{Load: &retry.Transport{Hosts: retry.NewHosts()}, Next: s, Registry: s.state, Credential: &credential, Scopes: []string{"repository:a:pull"}, Secrets: new(auth.Secrets)}
 }
 
 // send gets a manifest, or puts one if there is a body. It returns the requests

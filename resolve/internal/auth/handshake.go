@@ -70,7 +70,10 @@ func (h *handshake) askFirst() {
 		}
 		return !h.Registry.asked.Swap(true)
 	}
-	h.Registry.first.Do(ctx, struct{}{}, step, flight.Terms[bool]{Serves: func(bool) bool { return true }})
+	h.Registry.first.Do(ctx, struct{}{}, step, flight.Terms[bool]{
+		Serves:   func(bool) bool { return true },
+		Patience: func() time.Duration { return firstPatience / 2 }, // its repository may be failing
+	})
 	h.Registry.asked.Store(true)
 }
 

@@ -75,6 +75,9 @@ func (t *Transport) refreshNow(req *http.Request, m *method) (got answer) {
 	defer cancel()
 	known := t.rotation(m)
 	t.Secrets.with(known.newest)
+	if !known.reusable {
+		ctx = verdict.OnceOnly(ctx)
+	}
 	for _, sent := range slices.Compact([]string{cmp.Or(known.newest, t.Credential.IdentityToken), t.Credential.IdentityToken}) {
 		var next string
 		got, next = t.exchange(req.WithContext(ctx), m, refreshGrant(sent))

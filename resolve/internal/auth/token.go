@@ -1,6 +1,7 @@
 package auth
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"net/http"
@@ -18,8 +19,6 @@ const (
 	// lingerTime is how long a token request goes on after its caller has left. Each may hold
 	// megabytes, so only maxLingering of a namespace's do.
 	lingerTime, maxLingering = 30 * time.Second, 8
-	// Another call's request for a token is waited for until its age is half of the caller's time, within these limits.
-	leastPatience, mostPatience = 500 * time.Millisecond, 3 * time.Second
 )
 
 // A token is a bearer token. It is never changed.
@@ -86,15 +85,18 @@ func (t *Transport) sharedToken(req *http.Request, m *method) answer {
 	defer leave()
 	own, req := *t, req.Clone(ctx) // the request may outlive the call
 	own.caller = ctx
-	patience := min(max(verdict.TimeLeft(ctx)/2, leastPatience), mostPatience)
-	fetch := func() answer { return own.fetchToken(req, m) }
-	got, ok := t.Registry.Cache.requests.Do(ctx, requestKey{t.tokenKey(m), len(t.only)}, fetch, flight.Terms[answer]{
-		Serves:   func(got answer) bool { return got.token != nil || got.serves(ctx) },
-		Patience: func() time.Duration { return patience },
+	load, sample := t.Load, t.tokenRequest(req, m, nil)
+	key := requestKey{token: t.tokenKey(m), forms: len(t.only)}
+	got, ok := t.Registry.Cache.requests.Do(ctx, key, func() answer { return own.fetchToken(req, m) }, flight.Terms[answer]{
+		Serves: func(got answer) bool { return got.token != nil || got.serves(ctx) },
+		Patience: func() time.Duration {
+			patience, _ := load.Patience(sample)
+			return patience
+		},
 		Outlives: true,
 	})
 	if !ok {
-		got.failure = verdict.NoResponse(t.tokenRequest(req, m, nil), &t.Registry.tokenProgress, nil)
+		got.failure = cmp.Or(load.Held(sample), verdict.NoResponse(sample, &t.Registry.tokenProgress, nil))
 	}
 	return got
 }

@@ -32,9 +32,10 @@ type Dial struct {
 	// proxiedIfHTTP2 stands in for noticeProxy, since HTTP/2 names the server in GetConn even through a proxy.
 	proxiedIfHTTP2 bool
 
-	proxied atomic.Bool // the connection is to a proxy, and the name is the proxy's to judge
-	reached atomic.Pointer[netip.Addr]
-	refusal atomic.Pointer[keychain.Error]
+	proxied    atomic.Bool // the connection is to a proxy, and the name is the proxy's to judge
+	handedOver atomic.Bool // the connection was busy with another request when this one wanted it
+	reached    atomic.Pointer[netip.Addr]
+	refusal    atomic.Pointer[keychain.Error]
 }
 
 type dialKey struct{}
@@ -113,6 +114,7 @@ func (d *Dial) resolved(info httptrace.DNSDoneInfo) {
 
 func (d *Dial) gotConn(info httptrace.GotConnInfo) {
 	d.GotConn(info)
+	d.handedOver.Store(info.Reused && !info.WasIdle)
 	var state tls.ConnectionState
 	if secure, ok := info.Conn.(interface{ ConnectionState() tls.ConnectionState }); ok && (d.cancel != nil || d.proxiedIfHTTP2) {
 		state = secure.ConnectionState()
@@ -158,6 +160,13 @@ func (d *Dial) End(resp *http.Response, err error) *keychain.Error {
 		resp.Body = netfault.OnClose(resp.Body, d.cancel)
 	}
 	return refusal
+}
+
+// FoundNoIdleConnection reports whether the request of a response by HTTP/1.1 has waited for another's
+// connection. net/http has then dialled for it too, and tells nobody if that was refused.
+func FoundNoIdleConnection(resp *http.Response) bool {
+	d, ok := resp.Request.Context().Value(dialKey{}).(*Dial)
+	return ok && resp.ProtoMajor == 1 && d.handedOver.Load()
 }
 
 // placeOf returns where a request that has a response was sent.

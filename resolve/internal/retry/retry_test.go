@@ -11,6 +11,8 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/google/go-containerregistry/pkg/authn"
+
 	"github.com/ctxchain/ctxchain/internal/netfault"
 	"github.com/ctxchain/ctxchain/internal/test/memhttp"
 	"github.com/ctxchain/ctxchain/internal/test/rig"
@@ -20,6 +22,15 @@ import (
 )
 
 var schedule = retry.Schedule{time.Second, 2 * time.Second}
+
+type nobody struct{}
+
+func (nobody) Observe(keychain.Event) {}
+
+// over returns the layer of a call that is alone.
+func over(next http.RoundTripper) *retry.Transport {
+	return &retry.Transport{Next: next, Hosts: retry.NewHosts(), Schedule: schedule, Outage: new(retry.Outage), Login: new(authn.AuthConfig), Observer: nobody{}}
+}
 
 // send returns the status, or zero and the error.
 func send(ctx context.Context, t *testing.T, layer *retry.Transport, method string, body io.Reader) (int, error) {
@@ -72,7 +83,7 @@ func TestWhatIsRepeated(t *testing.T) {
 					rules = append(rules, memhttp.Once(``, fault))
 				}
 				next, began := memhttp.New(append(rules, memhttp.On(``, memhttp.Manifest))...), time.Now()
-				got, _ := send(rig.Within(t, cmp.Or(tt.deadline, time.Hour)), t, &retry.Transport{Next: next, Schedule: schedule, Outage: new(retry.Outage)}, tt.method, tt.body)
+				got, _ := send(rig.Within(t, cmp.Or(tt.deadline, time.Hour)), t, over(next), tt.method, tt.body)
 				rig.Equal(t, "the status and the number of requests", []int{got, len(next.Take())}, []int{tt.status, tt.requests})
 				if waited := time.Since(began); waited < tt.waited || waited > tt.waited*11/10 {
 					t.Errorf("it waited %s on the fake clock, want %s", waited, tt.waited)
@@ -85,7 +96,7 @@ func TestWhatIsRepeated(t *testing.T) {
 func TestOneCallWaitsOutAnOutageOnce(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		next := memhttp.New()
-		layer := &retry.Transport{Next: next, Schedule: schedule, Outage: new(retry.Outage)}
+		layer := over(next)
 		var requests []int
 		for _, status := range []int{503, 503, 429} {
 			next.Prepend(memhttp.On(``, memhttp.Respond(status, "")))
@@ -102,7 +113,7 @@ func TestCancellationEndsAWait(t *testing.T) {
 		ctx, cancel := context.WithCancel(t.Context())
 		time.AfterFunc(time.Minute, cancel)
 		next, began := memhttp.New(memhttp.On(``, memhttp.Respond(429, "", "Retry-After", "3600"))), time.Now()
-		_, err := send(ctx, t, &retry.Transport{Next: next, Schedule: schedule, Outage: new(retry.Outage)}, "GET", nil)
+		_, err := send(ctx, t, over(next), "GET", nil)
 		rig.Error(t, err, keychain.Canceled)
 		rig.Equal(t, "time on the fake clock", time.Since(began), time.Minute)
 	})

@@ -6,6 +6,8 @@ import (
 	"errors"
 	"net/http"
 
+	"github.com/google/go-containerregistry/pkg/v1/remote/transport"
+
 	"github.com/ctxchain/ctxchain/internal/errs"
 	"github.com/ctxchain/ctxchain/internal/netfault"
 	"github.com/ctxchain/ctxchain/internal/ptr"
@@ -103,7 +105,7 @@ func WebPage() *Failure {
 // NoResponse returns the failure of a request that err has ended, at the stage that progress has
 // recorded. If the request's context has ended, that is the cause, and err may be nil.
 func NoResponse(req *http.Request, progress *netfault.Progress, err error) *Failure {
-	ended := req.Context().Err()
+	ended := Ended(req.Context())
 	if errors.Is(ended, context.Canceled) {
 		f := Plain(Fail, keychain.Canceled, "cancelled while waiting for "+string(partyOf(req)))
 		f.Err.Err = ended
@@ -124,6 +126,27 @@ func NoResponse(req *http.Request, progress *netfault.Progress, err error) *Fail
 
 // Interrupted returns the failure for a wait, on behalf of req, that the end of its context has cut short.
 func Interrupted(req *http.Request) *Failure { return NoResponse(req, new(netfault.Progress), nil) }
+
+// NoTurn returns the failure of a request that has waited for its turn at a host in vain. status is
+// that of the host's last rejection. If that had none, fault is its kind, or Other if there has been none.
+func NoTurn(req *http.Request, status int, fault netfault.Kind) *Failure {
+	next, reason, last := NextHost, keychain.RegistryUnavailable, "it has yet to answer the requests before it"
+	switch {
+	case status != 0:
+		next, last = NextCredential, "its last answer was "+summarize(status, transport.Diagnostic{})
+	case fault != netfault.Other:
+		last = "at the last try, " + fault.String()
+	}
+	if req.Context().Err() != nil {
+		next = NextHost
+	}
+	if status == http.StatusTooManyRequests {
+		reason = keychain.RateLimited
+	}
+	f := Plain(next, reason, "the request ran out of time while waiting for its turn at "+string(partyOf(req))+"; "+last)
+	f.Retry, f.Err.Err = true, Ended(req.Context())
+	return f
+}
 
 // FaultOf returns the fault of a layer's error, or the zero value if the request did get a response.
 func FaultOf(err error) netfault.Fault {

@@ -2,6 +2,7 @@ package verdict
 
 import (
 	"context"
+	"errors"
 	"net/http"
 	"net/url"
 	"strings"
@@ -26,6 +27,7 @@ const (
 	forToken mark = iota
 	asGuest
 	callersDeadline
+	onceOnly
 )
 
 // ForToken returns a context that marks its requests as those to a token endpoint.
@@ -35,6 +37,12 @@ func ForToken(ctx context.Context) context.Context {
 
 // IsForToken reports whether req goes to a token endpoint.
 func IsForToken(req *http.Request) bool { return req.Context().Value(forToken) != nil }
+
+// OnceOnly returns a context for a token request that uses something up, and so is never sent twice at a time.
+func OnceOnly(ctx context.Context) context.Context { return context.WithValue(ctx, onceOnly, true) }
+
+// IsOnceOnly reports whether req was marked by OnceOnly.
+func IsOnceOnly(req *http.Request) bool { return req.Context().Value(onceOnly) != nil }
 
 // Detach returns a context for a request that goes on after its caller has left. [TimeLeft] still gives the caller's.
 func Detach(ctx context.Context) context.Context {
@@ -52,6 +60,14 @@ func TimeLeft(ctx context.Context) time.Duration {
 		return 365 * 24 * time.Hour
 	}
 	return time.Until(deadline)
+}
+
+// Ended is ctx.Err, except that it knows a deadline of the resolver's own from any context below that.
+func Ended(ctx context.Context) error {
+	if errors.Is(context.Cause(ctx), context.DeadlineExceeded) {
+		return context.DeadlineExceeded
+	}
+	return ctx.Err()
 }
 
 // Serves reports whether one call's verdict stands for another call too. That of a passing fault
