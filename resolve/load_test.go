@@ -200,6 +200,15 @@ func TestLookupAloneOutlastsAShortOutage(t *testing.T) {
 			rig.Resolves(t, resolver, app(1), memhttp.Digest)
 		})
 	}
+	simulate(t, "and is not paced, so that its error is the same each time", func(t *testing.T, s *simulation) {
+		s.Prepend(memhttp.On(``, memhttp.Respond(http.StatusTooManyRequests, "")))
+		resolver, texts := s.resolver(goodLogin), map[string]bool{}
+		for range 5 {
+			_, err := resolver.Digest(rig.Within(t, 300*time.Millisecond), image)
+			texts[fmt.Sprint(err)] = true
+		}
+		rig.Equal(t, "different texts", len(texts), 1)
+	})
 	simulate(t, "and an address where nobody has ever answered fails at once", func(t *testing.T, s *simulation) {
 		g := s.gate(always(refused))
 		rig.Fails(t, s.tenants(1, resolve.Options{Transport: g})[0], image, keychain.RegistryUnavailable, "connection refused")
@@ -422,7 +431,7 @@ func TestTokensThatAreGivenHideNoOutage(t *testing.T) {
 		})
 		simulate(t, fmt.Sprint("nor does a mirror keep it from the registry, with a lookup every ", every), func(t *testing.T, s *simulation) {
 			g := s.gate(manifests(http.StatusServiceUnavailable, "mirror.example", ":good"))
-			load(t, s.tenants(1, resolve.Options{Transport: g, Hosts: mirroredAt(t, "mirror.example")})[0], 2*time.Second)
+			load(t, s.tenants(1, resolve.Options{Transport: g, Hosts: mirroredAt(t, "mirror.example")})[0], 3*time.Second)
 		})
 	}
 }

@@ -3,6 +3,7 @@ package retry
 import (
 	"cmp"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/time/rate"
@@ -26,8 +27,9 @@ const (
 // A host is what is known about the load that one server takes. Its methods take
 // its lock, and take no other under it but that of the pace.
 type host struct {
-	name  string
-	freed chan struct{} // holds a value once a request has left the window
+	name     string
+	freed    chan struct{} // holds a value once a request has left the window
+	requests atomic.Int64  // those that are in flight, waiting for a turn, or between two tries
 
 	mu               sync.Mutex // guards the fields below
 	inFlight, window int

@@ -8,7 +8,7 @@ import (
 )
 
 const (
-	// leastPace, in requests a second, is what a host gets that turns all away. burst lets a call that is alone keep its schedule.
+	// leastPace, in requests a second, is what a host gets that turns all away. burst lets a few calls keep their schedules.
 	leastPace, burst = 10, 4
 	// gain is how many rejections a host at its limit gets for each request that it accepts.
 	gain = 0.12

@@ -75,6 +75,8 @@ type fault struct {
 // RoundTrip implements http.RoundTripper. If the fault lasts, it returns the last outcome.
 func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
 	h := t.Hosts.host(req.URL.Host, t.Tenant)
+	h.requests.Add(1)
+	defer h.requests.Add(-1)
 	entry, failure := t.awaitTurn(h, req, 0)
 	if failure != nil {
 		t.Outage.last.CompareAndSwap(nil, new(fault))

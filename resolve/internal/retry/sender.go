@@ -69,8 +69,11 @@ func (t *Transport) loginKey(h *host, forToken bool) uint64 {
 //   - they have, for several tenants, and the host is not known to accept this sender, which has
 //     the credential of one of them or is part of a burst that has filled the window.
 //
-// So a failing repository or a limited credential slows no other.
+// So a failing repository or a limited credential slows no other. A request that is alone is never paced.
 func (t *Transport) mustPace(h *host, req *http.Request, inBurst bool) bool {
+	if h.requests.Load() == 1 {
+		return false
+	}
 	l := h.load()
 	if !l.limiting || t.underWay.Load() {
 		return l.limiting

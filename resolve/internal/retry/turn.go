@@ -12,6 +12,9 @@ import (
 	"github.com/ctxchain/ctxchain/resolve/internal/verdict"
 )
 
+// leastWait is two and a half turns at the least pace, so that one of a few calls never gives its turn up.
+const leastWait = 5 * time.Second / (2 * leastPace)
+
 // stall is how long a full window waits for an answer, before it widens.
 const stall = 250 * time.Millisecond
 
@@ -105,7 +108,7 @@ func (t *Transport) whileServing(parent context.Context, h *host, spent time.Dur
 	}
 	go func() {
 		defer giveUp()
-		for left := max(patience-spent, time.Second/leastPace); left > 0 && Sleep(ctx, left) && !t.Schedule.isBrief(); {
+		for left := max(patience-spent, leastWait); left > 0 && Sleep(ctx, left) && !t.Schedule.isBrief(); {
 			left = patience - time.Since(t.servedAt(h))
 		}
 	}()
