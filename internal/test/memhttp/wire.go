@@ -11,6 +11,7 @@ import (
 	"maps"
 	"net"
 	"net/http"
+	"runtime"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -66,8 +67,17 @@ func NewWire(t testing.TB, next http.RoundTripper, roundTrip time.Duration, http
 	t.Cleanup(func() {
 		_ = server.Close()
 		time.Sleep(time.Minute) // so that both sides learn of it
+		emptyPools()
 	})
+	emptyPools()
 	return w
+}
+
+// emptyPools empties every sync.Pool. In Go 1.25 the HTTP/2 server keeps channels
+// in one, and a channel must not pass from one fake clock to another.
+func emptyPools() {
+	runtime.GC()
+	runtime.GC()
 }
 
 func relay(next http.RoundTripper, rw http.ResponseWriter, req *http.Request) {
