@@ -198,6 +198,9 @@ func (a adapter) Fetch(ctx context.Context, req Request) (Result, error) {
 		return Result{}, err
 	}
 	config, err := authn.Authorization(ctx, cmp.Or(auth, authn.Anonymous))
+	if err != nil {
+		return Result{}, err
+	}
 	found := []Credential{{Config: config, Source: "keychain " + a.name}}
-	return Result{Credentials: slices.DeleteFunc(found, Credential.Anonymous), MaxAge: adaptedMaxAge}, err
+	return Result{Credentials: slices.DeleteFunc(found, Credential.Anonymous), MaxAge: adaptedMaxAge}, nil
 }

@@ -23,8 +23,6 @@ import (
 )
 
 const (
-	// maxPause is the longest that one Retry-After keeps later calls from a host.
-	maxPause = time.Minute
 	// shortPause is the longest that Digest waits for a pause that another call was told.
 	// Its caller can requeue, and should not have all of its workers asleep.
 	shortPause = 2 * time.Second
@@ -152,7 +150,7 @@ func (c *client) notePause(resp *http.Response) {
 		return
 	}
 	if retryAfter := netfault.RetryAfter(resp.Header); retryAfter > 0 && verdict.Of(resp, nil).Retry {
-		p := pause{time.Now().Add(min(retryAfter, maxPause)), c.Explainer().Explain(resp, nil), c.Tenant, c.endpoint.Repository}
+		p := pause{time.Now().Add(min(retryAfter, retry.MaxPause)), c.Explainer().Explain(resp, nil), c.Tenant, c.endpoint.Repository}
 		c.host.hasPaused.Store(true)
 		c.resolver.pauses.Put(c.pauseKey(), p, bounded.Charge{Owner: c.Tenant, Bytes: len(p.failure.Err.Message) + len(p.repository)})
 	}

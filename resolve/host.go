@@ -26,7 +26,7 @@ type host struct {
 	auth       auth.Registry
 	connection connection.Transport
 	invalid    *keychain.Error // why its settings cannot be used
-	hasPaused  atomic.Bool     // it has ever sent a Retry-After
+	hasPaused  atomic.Bool     // it has ever sent a Retry-After, so a pause is worth the hash of its key
 }
 
 // A hostKey keeps workloads apart from the process, since they may not use plain

@@ -76,8 +76,8 @@ type Resolver struct {
 	routes    *route.Table
 }
 
-// shared is what a resolver shares with its views. Its tables are bounded and safe for
-// concurrent use; nothing else in it changes. No table's lock is held while another is taken.
+// shared is what a resolver shares with its views. Its tables, which are bounded, and its
+// counter are safe for concurrent use; nothing else in it changes. No table's lock is held while another is taken.
 type shared struct {
 	opts       Options // with their defaults, except for UserAgent
 	pool       *pool

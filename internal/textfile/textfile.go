@@ -57,6 +57,8 @@ func ReadBytes(path string) (_ []byte, err error) {
 		return nil, ErrDirectory
 	case !info.Mode().IsRegular(): // opening a pipe would wait for a writer, past any deadline
 		return nil, errors.New("is not a regular file")
+	case info.Size() > MaxSize:
+		return nil, ErrTooLarge
 	}
 	file, err := os.Open(path)
 	if err != nil {

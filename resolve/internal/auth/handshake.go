@@ -68,7 +68,8 @@ func (h *handshake) askFirst() {
 		if !h.Registry.asked.Load() { // it may have been since run looked
 			h.step()
 		}
-		return !h.Registry.asked.Swap(true)
+		h.Registry.asked.Store(true)
+		return true
 	}
 	h.Registry.first.Do(ctx, struct{}{}, step, flight.Terms[bool]{
 		Serves:   func(bool) bool { return true },

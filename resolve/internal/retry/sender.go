@@ -19,8 +19,8 @@ const (
 	recordLife = time.Minute
 	// After so many rejections in a row, the repository or the credential is the likelier cause, and not the pace.
 	repositoryStreak, loginStreak = 3, 6
-	// maxPause is the longest that one Retry-After counts for other calls.
-	maxPause = time.Minute
+	// MaxPause is the longest that one Retry-After counts for other calls.
+	MaxPause = time.Minute
 )
 
 // A sender is how one namespace has lately fared with one credential, at a host that is limiting.
@@ -106,7 +106,7 @@ func (t *Transport) note(h *host, req *http.Request, entry ticket, sent time.Tim
 	case verdict.Of(resp, err).Retry, fault.Kind == netfault.Unreachable:
 		r := rejection{
 			fault: fault.Kind, tenant: t.Tenant, repository: t.Repository, login: t.loginKey(h, false),
-			until: time.Now().Add(min(After(resp), maxPause) + limitLife),
+			until: time.Now().Add(min(After(resp), MaxPause) + limitLife),
 		}
 		if resp != nil {
 			r.status = resp.StatusCode
