@@ -46,6 +46,8 @@ type Settings struct {
 	Resolver resolve.Options
 	// Plugins are the kubelet's. Put them before Logins.
 	Plugins []keychain.Provider
+	// ExactPlugins are the same plugins, matched as the kubelet matches them. They are for a verdict on a pod.
+	ExactPlugins []keychain.Provider
 	// Logins are this machine's own. On a terminal, their helpers may prompt.
 	Logins []keychain.Provider
 }
@@ -100,6 +102,10 @@ func (f *Flags) Load(reader cluster.Reader) (Settings, error) {
 	if plugins := f.plugins; plugins.Config != "" || plugins.BinDir != "" {
 		plugins.Cluster = reader
 		if s.Plugins, err = kubeletplugin.Load(plugins); err != nil {
+			return Settings{}, err
+		}
+		plugins.Exact = true
+		if s.ExactPlugins, err = kubeletplugin.Load(plugins); err != nil {
 			return Settings{}, err
 		}
 	}

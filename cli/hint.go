@@ -10,6 +10,7 @@ import (
 	"github.com/ctxchain/ctxchain/internal/errs"
 	"github.com/ctxchain/ctxchain/internal/hint"
 	"github.com/ctxchain/ctxchain/internal/regname"
+	"github.com/ctxchain/ctxchain/internal/shell"
 	"github.com/ctxchain/ctxchain/keychain"
 )
 
@@ -57,13 +58,4 @@ func Reword(err error) error {
 }
 
 // Command returns a line for a POSIX shell in which each of the words stays one word, whatever it holds.
-func Command(words ...string) string {
-	const safe = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789@%+=:,./_-"
-	quoted := make([]string, len(words))
-	for i, word := range words {
-		if quoted[i] = word; word == "" || strings.Trim(word, safe) != "" {
-			quoted[i] = "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
-		}
-	}
-	return strings.Join(quoted, " ")
-}
+func Command(words ...string) string { return shell.Command(words...) }

@@ -24,6 +24,7 @@ func (h *hostFlags) add(f *flag.FlagSet) {
 		}
 	}
 	f.Func("hosts-dir", "a `directory` like containerd's config_path, which holds HOST/hosts.toml (repeatable)", appendTo(&h.named.Containerd))
+	f.StringVar(&h.named.ContainerdConfig, "containerd-config", "", "containerd's config.toml `file`; its imports and the directories of its config_path are read too")
 	f.StringVar(&h.named.RegistriesConf, "registries-conf", "", "the registries.conf `file` of CRI-O or Podman; its .d directory is read too")
 	f.StringVar(&h.named.RegistriesYAML, "registries-yaml", "", "the registries.yaml `file` of k3s or RKE2")
 	f.StringVar(&h.named.DockerDaemon, "daemon-json", "", "Docker's daemon.json `file`")
@@ -40,12 +41,16 @@ func (h *hostFlags) load() (*hosts.Config, error) {
 	if h.system {
 		usual = hosts.SystemOptions()
 	}
+	if h.named.ContainerdConfig != "" { // it says which directories count
+		usual.Containerd = nil
+	}
 	config, err := hosts.Load(hosts.Options{
-		Containerd:     slices.Concat(h.named.Containerd, usual.Containerd),
-		RegistriesConf: cmp.Or(h.named.RegistriesConf, usual.RegistriesConf),
-		RegistriesYAML: cmp.Or(h.named.RegistriesYAML, usual.RegistriesYAML),
-		DockerDaemon:   cmp.Or(h.named.DockerDaemon, usual.DockerDaemon),
-		CertDirs:       slices.Concat(h.named.CertDirs, usual.CertDirs),
+		Containerd:       slices.Concat(h.named.Containerd, usual.Containerd),
+		ContainerdConfig: cmp.Or(h.named.ContainerdConfig, usual.ContainerdConfig),
+		RegistriesConf:   cmp.Or(h.named.RegistriesConf, usual.RegistriesConf),
+		RegistriesYAML:   cmp.Or(h.named.RegistriesYAML, usual.RegistriesYAML),
+		DockerDaemon:     cmp.Or(h.named.DockerDaemon, usual.DockerDaemon),
+		CertDirs:         slices.Concat(h.named.CertDirs, usual.CertDirs),
 	})
 	if err != nil {
 		return nil, err

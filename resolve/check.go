@@ -4,10 +4,12 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"sync"
 	"time"
 
 	"github.com/google/go-containerregistry/pkg/v1/remote/transport"
 
+	"github.com/ctxchain/ctxchain/internal/node"
 	"github.com/ctxchain/ctxchain/internal/seam"
 	"github.com/ctxchain/ctxchain/keychain"
 	"github.com/ctxchain/ctxchain/resolve/internal/content"
@@ -24,19 +26,24 @@ type CheckOptions struct {
 	Platform string
 }
 
-// Check says whether a pull would work. It reads the manifest, of a pinned image
-// too, and verifies it against its digest; then the platform's entry in an index,
-// the config, and the start of one layer. Each part goes through the mirrors and
-// credentials as it would for Digest. A skipped image costs no I/O, and passes.
+// ErrGuarded is wrapped by the error of a call that one of this library's guards has stopped,
+// or one of its limits on a check. A container runtime has none of those, and may go on.
+var ErrGuarded = verdict.ErrGuarded
+
+// Check says whether an image is whole, and can be reached with the resolver's credentials and mirrors. It reads the
+// manifest, of a pinned image too, and verifies it against its digest; then the platform's entry in an index, the config,
+// and the first byte and the size of each layer. A skipped image costs no I/O, and passes.
 //
 // As on a node, only the best entry of each index counts. An image that is not in
 // an index must be built for the platform too, although a node would download it.
+// Check finds its way in as Digest does, which a node may not: see [Resolver.CheckOnNode].
 //
-// Its error is like Digest's; the Report has what it learnt either way. A missing
-// platform is NotFound, and broken content InvalidImage. Docker Hub counts a check as a pull.
+// Its error is like Digest's; the Report has what it learnt either way. A missing platform is
+// NotFound. Broken content, and an artifact such as a Helm chart, is InvalidImage. Docker Hub counts a check as a pull.
 func (r *Resolver) Check(ctx context.Context, image string, opts CheckOptions) (Report, error) {
 	ref, failure := r.reference(image)
-	c := checker{Resolver: r, ref: ref, report: Report{Image: ref.image}}
+	c := &checker{Resolver: r, ref: ref, report: Report{Image: ref.image}}
+	c.find = c.search
 	if failure == nil {
 		failure = ref.blame(c.check(ctx, opts))
 	}
@@ -46,63 +53,98 @@ func (r *Resolver) Check(ctx context.Context, image string, opts CheckOptions) (
 	return c.report, nil
 }
 
-// A checker is one call of Check. It finds the parts of an image, and package
-// content judges them. It belongs to one goroutine, so it has no lock.
+// A checker is one check of an image. It finds the parts, and package content judges them.
 type checker struct {
 	*Resolver
-	ref    reference
+	ref reference
+	// find looks for a part. It calls use with one client after another, until that returns nil.
+	find    func(ctx context.Context, part Part, sum string, use func(context.Context, *client) *verdict.Failure) ([]HostResult, *keychain.Error)
+	began   *route.Endpoint // the one that gave the manifest
+	unknown string          // what could not be verified of an image that has passed
+
+	mu     sync.Mutex // guards report while layers are read
 	report Report
 }
 
 func (c *checker) check(ctx context.Context, opts CheckOptions) *keychain.Error {
-	node, failure := content.ParsePlatform(opts.Platform)
+	platform, failure := content.ParsePlatform(opts.Platform)
 	if failure != nil || c.ref.image.Skipped {
 		return failure
 	}
 	ctx, cancel := c.withTimeout(ctx)
 	defer cancel()
-	top, failure := c.topManifest(ctx)
+	top, failure := c.topManifest(ctx, getManifest)
 	if failure != nil {
 		return failure
 	}
-	image := content.Image{Node: node}
+	return c.checkContent(ctx, top, content.Options{Node: platform, Rules: node.Any})
+}
+
+func (c *checker) checkContent(ctx context.Context, top content.Manifest, opts content.Options) *keychain.Error {
+	image := content.Image{Options: opts}
 	image.Read = func(part, sum string, use func(content.Get) *verdict.Failure) *keychain.Error {
 		return c.readPart(ctx, Part(part), sum, use)
 	}
-	failure = image.Check(top)
+	failure := image.Check(top)
 	c.report.Platforms, c.report.Platform = image.Offered, image.Chosen
+	if failure == nil {
+		c.unknown = image.Unknown
+	}
 	return failure
 }
 
-// read searches for one part, and adds that to the report.
-func (c *checker) read(ctx context.Context, part Part, sum string, use func(context.Context, *client) *verdict.Failure) (keychain.Trace, *keychain.Error) {
-	s := search{Resolver: c.Resolver, op: c.ref.op, purpose: route.PullDigest, use: use, readsManifest: true}
+// search is find for Check. A mirror that only resolves tags serves the whole of a pull that has begun there.
+func (c *checker) search(ctx context.Context, part Part, sum string, use func(context.Context, *client) *verdict.Failure) ([]HostResult, *keychain.Error) {
+	s := search{Resolver: c.Resolver, op: c.ref.op, purpose: route.PullDigest, use: use, readsManifest: true, also: c.began}
 	switch {
 	case part == PartConfig, part == PartLayer:
 		s.purpose, s.readsManifest = route.PullBlob, false
 	case sum == "":
 		s.purpose = route.ResolveTag
 	}
-	trace, failure := s.run(ctx)
-	if accepted, ok := trace.Accepted(); ok {
+	_, failure := s.run(ctx)
+	return s.turns, failure
+}
+
+// read finds one part, and adds that to the report.
+func (c *checker) read(ctx context.Context, part Part, sum string, use func(context.Context, *client) *verdict.Failure) *keychain.Error {
+	read := Read{Part: part, Digest: sum}
+	var failure *keychain.Error
+	read.Hosts, failure = c.find(ctx, part, sum, use)
+	read.OK = failure == nil
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if accepted, ok := traceOf(read, failure).Accepted(); ok {
 		c.report.Source = accepted.Source
 	}
-	c.report.Reads = append(c.report.Reads, Read{Part: part, Digest: sum, OK: failure == nil, Hosts: s.turns})
-	return trace, failure
+	c.report.Reads = append(c.report.Reads, read)
+	return failure
+}
+
+// traceOf returns the trace of the host that has served, or that explains the most.
+func traceOf(read Read, failure *keychain.Error) keychain.Trace {
+	if failure != nil {
+		return failure.Trace
+	}
+	return read.Hosts[len(read.Hosts)-1].Trace
+}
+
+func getManifest(ctx context.Context, with *client, img Image) (content.Manifest, *verdict.Failure) {
+	return content.GetManifest(with.getter(ctx), img.Tag, img.Digest)
 }
 
 // topManifest reads what the image's name refers to.
-func (c *checker) topManifest(ctx context.Context) (m content.Manifest, failure *keychain.Error) {
+func (c *checker) topManifest(ctx context.Context, get func(context.Context, *client, Image) (content.Manifest, *verdict.Failure)) (m content.Manifest, failure *keychain.Error) {
 	img := &c.report.Image
 	missing := fmt.Sprintf("tag %q", img.Tag)
 	if img.Pinned {
 		missing = "manifest with this digest"
 	}
 	var lister tagLister
-	img.Trace, failure = c.read(ctx, PartManifest, img.Digest, func(ctx context.Context, with *client) (f *verdict.Failure) {
-		m, f = content.GetManifest(with.getter(ctx), img.Tag, img.Digest)
+	failure = c.read(ctx, PartManifest, img.Digest, func(ctx context.Context, with *client) (f *verdict.Failure) {
+		m, f = get(ctx, with, *img)
 		if f == nil {
-			img.Digest, img.MediaType, img.Host = m.Digest, m.MediaType, with.endpoint.Host
+			img.Digest, img.MediaType, img.Host, c.began = m.Digest, m.MediaType, with.endpoint.Host, &with.endpoint
 			return nil
 		}
 		lister.consider(with, f)
@@ -112,16 +154,24 @@ func (c *checker) topManifest(ctx context.Context) (m content.Manifest, failure 
 		}
 		return f
 	})
-	c.report.Reads[0].Digest = img.Digest
-	if failure != nil && failure.Reason == keychain.NotFound && !img.Pinned && lister.client != nil {
-		c.report.NearTags = c.nearTags(ctx, lister.client)
+	c.report.Reads[0].Digest, img.Trace = img.Digest, traceOf(c.report.Reads[0], failure)
+	if failure == nil || failure.Reason != keychain.NotFound || img.Pinned || lister.client == nil {
+		return m, failure
+	}
+	var exists bool
+	c.report.NearTags, exists = c.nearTags(ctx, lister.client)
+	if !exists && lister.client.endpoint.Host == failure.Host { // some registries say MANIFEST_UNKNOWN for a repository that they lack
+		f := lister.failure.Copy()
+		f.Code = string(transport.NameUnknownErrorCode)
+		said := lister.client.sayWhatIsMissing(f, missing).Err
+		failure.Message, failure.Tenant = said.Message, said.Tenant
 	}
 	return m, failure
 }
 
 // readPart reads a part that the top manifest leads to. Its failure says so, and has the hint that is true then.
 func (c *checker) readPart(ctx context.Context, part Part, sum string, use func(content.Get) *verdict.Failure) *keychain.Error {
-	_, failure := c.read(ctx, part, sum, func(ctx context.Context, with *client) *verdict.Failure {
+	failure := c.read(ctx, part, sum, func(ctx context.Context, with *client) *verdict.Failure {
 		f := use(with.getter(ctx))
 		switch {
 		case f != nil && f.Refused():
@@ -144,8 +194,9 @@ const tagListTime = 3 * time.Second
 
 // A tagLister picks the client that lists a repository's tags, of those that were told of a missing one.
 type tagLister struct {
-	client *client
-	sure   bool // the registry showed the repository to the client
+	client  *client
+	failure *verdict.Failure // what it was told
+	sure    bool             // the registry showed the repository to the client
 }
 
 // consider keeps the client that is the likeliest to be allowed to list.
@@ -154,13 +205,13 @@ func (l *tagLister) consider(c *client, f *verdict.Failure) {
 		return
 	}
 	if sure := f.Next != verdict.NextCredential; sure || l.client == nil || (!l.sure && l.client.endpoint != c.endpoint) {
-		l.client, l.sure = c, sure
+		l.client, l.failure, l.sure = c, f, sure
 	}
 }
 
 // nearTags returns the tags that resemble the missing one, as the host and the credential of a client list
-// them. It starts no search, so what it is told changes no error and fetches no credential.
-func (c *checker) nearTags(ctx context.Context, like *client) []string {
+// them. It starts no search, so it fetches no credential. It reports false if the repository does not exist.
+func (c *checker) nearTags(ctx context.Context, like *client) (near []string, exists bool) {
 	ctx, cancel := context.WithTimeout(ctx, min(tagListTime, verdict.TimeLeft(ctx)/2))
 	defer cancel()
 	s := search{Resolver: c.Resolver, op: c.ref.op}
@@ -184,7 +235,7 @@ type Report struct {
 	Platform string `json:"platform,omitempty"`
 	// NearTags are a few tags that exist and resemble a missing one, the nearest first.
 	NearTags []string `json:"nearTags,omitempty"`
-	// Reads are in the order in which they were made.
+	// Reads are in the order in which they ended. Those of layers overlap.
 	Reads []Read `json:"reads,omitempty"`
 }
 
@@ -207,7 +258,7 @@ const (
 	PartManifest Part = "manifest" // the manifest or index that the image's name refers to
 	PartEntry    Part = "entry"    // a manifest, or another index, that an index lists
 	PartConfig   Part = "config"
-	PartLayer    Part = "layer" // of which only the start is read
+	PartLayer    Part = "layer" // of which only the first byte is read
 )
 
 // A HostResult is what became of a read at one host.

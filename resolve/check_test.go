@@ -62,10 +62,14 @@ func platformFields(platform string) string {
 	return fmt.Sprintf(`"os": %q, "architecture": %q, "variant": %q, "os.version": %q`, parts[0], parts[1], parts[2], version)
 }
 
+func configFor(platform string) string {
+	return fmt.Sprintf(`{%s, "rootfs": {"type": "layers", "diff_ids": [%q]}}`, platformFields(platform), digestOf("layer for "+platform))
+}
+
 func (st *store) manifest(platform string) string {
 	st.layer = digestOf("layer for " + platform)
 	return fmt.Sprintf(`{"schemaVersion": 2, "mediaType": %q, "config": %s, "layers": [%s]}`, st.imageType,
-		st.add("application/vnd.oci.image.config.v1+json", "{"+platformFields(platform)+"}"), st.add("application/vnd.oci.image.layer.v1.tar", "layer for "+platform))
+		st.add("application/vnd.oci.image.config.v1+json", configFor(platform)), st.add("application/vnd.oci.image.layer.v1.tar", "layer for "+platform))
 }
 
 // entries returns an index's entry for each platform.
@@ -213,7 +217,7 @@ func TestCheckShapesOfImage(t *testing.T) {
 		}, keychain.NotFound, "lists no image"},
 		"an artifact with an inline config and no layer": {func(*store) string {
 			return `{"schemaVersion": 2, "config": {"digest": "` + digestOf("{}") + `", "size": 2, "data": "e30="}, "layers": []}`
-		}, "", ""},
+		}, keychain.InvalidImage, "an artifact and no image"},
 		"a foreign layer": {func(st *store) string {
 			return strings.Replace(st.manifest("linux/arm64"), "}]}", `}, {"digest": "`+sha+`", "size": 9, "urls": ["https://other.example/base"]}]}`, 1)
 		}, "", ""},
@@ -226,7 +230,7 @@ func TestCheckShapesOfImage(t *testing.T) {
 			return indexOf(ociIndex, st.entries("linux/arm64")...)
 		}, keychain.RegistryUnavailable, "do not have its digest"},
 		"a config with other bytes": {func(st *store) string {
-			defer func() { st.content[digestOf("{"+platformFields("linux/arm64")+"}")] = "{}" }()
+			defer func() { st.content[digestOf(configFor("linux/arm64"))] = strings.ToUpper(configFor("linux/arm64")) }()
 			return st.manifest("linux/arm64")
 		}, keychain.RegistryUnavailable, "not its config"},
 		"indexes nested without end": {func(st *store) string {

@@ -46,6 +46,7 @@ type client struct {
 	lent    bool             // the credential is the process's own
 	isFirst bool             // no other was tried before it
 	failure *verdict.Failure // of its attempt, once that has failed
+	served  bool             // its getter has had a successful response
 	paused  bool             // that was not sent, because of another call's Retry-After
 }
 
@@ -98,6 +99,7 @@ func (c *client) getter(ctx context.Context) content.Get {
 		if err != nil || resp.StatusCode >= http.StatusMultipleChoices {
 			return nil, c.Explainer().Explain(resp, err)
 		}
+		c.served = true
 		return resp, nil
 	}
 }

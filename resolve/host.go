@@ -53,6 +53,7 @@ func (r *Resolver) host(e route.Endpoint, access seam.Access) *host {
 	return r.hosts.Ensure(key, bounded.Charge{Owner: r.tenant, Bytes: len(e.Host)}, func() *host { return r.newHost(key) })
 }
 
+// hasIdentity leaves out a login, which the chain lends or withholds.
 func hasIdentity(s *route.Settings) bool { return s.ClientCertificates != nil || len(s.Header) > 0 }
 
 func (r *Resolver) newHost(key hostKey) *host {

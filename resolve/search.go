@@ -35,6 +35,8 @@ type search struct {
 	only string
 	// patient is set if the caller would rather wait out any pause than fail.
 	patient bool
+	// also, if it is set, is asked first if the purpose would leave it out.
+	also *route.Endpoint
 	// turns tell what became of each turn of a host.
 	turns []HostResult
 }
@@ -52,6 +54,9 @@ func (s *search) run(ctx context.Context) (keychain.Trace, *keychain.Error) {
 	endpoints, failure := s.endpoints(s.op, s.purpose)
 	if failure != nil {
 		return nil, failure
+	}
+	if s.also != nil && !slices.Contains(endpoints, *s.also) {
+		endpoints = slices.Insert(endpoints, 0, *s.also)
 	}
 	last := endpoints[len(endpoints)-1]
 	if len(endpoints) == 1 && !last.Mirror {

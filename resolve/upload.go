@@ -56,7 +56,7 @@ func (c *call) trackUpload(h *host, source string, resp *http.Response) *verdict
 		referral, blocked := h.guards.Redirect(resp.Request, next, true)
 		if blocked != nil {
 			verdict.Discard(resp)
-			return verdict.New(verdict.Fail, blocked)
+			return verdict.New(verdict.Fail, verdict.Guarded(blocked).Err)
 		}
 		open = upload{referral: referral}
 	}

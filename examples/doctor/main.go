@@ -1,159 +1,174 @@
-// Doctor answers "why can't this pod pull?".
+// Doctor answers "why can't this pod pull?", by the rules of the pod's own node.
 //
-//	doctor -n shop pod/web-0     # its images, secrets, ServiceAccount and node's platform
-//	doctor -n shop -service-account builder -secret regcred -platform linux/arm64 IMAGE...
-//	doctor IMAGE...              # this machine's logins
+//	doctor -n shop pod/web-0     # or deploy/web, several pods, or -l app=web
+//	doctor -n shop               # every pod there, or with -A in the cluster
+//	doctor -f deploy.yaml        # before a deploy
+//	doctor -n shop -service-account builder -platform linux/arm64 IMAGE...
+//	doctor IMAGE...              # with this machine's logins, and no node's rules
 //
 // It does what a pull would, short of downloading layers, and prints a checklist for
 // each image that ends in the cause and the fix. It finds the cluster as kubectl
-// does, and changes nothing there. For a pod or a namespace it uses this machine's
-// own logins only with -local-logins or -providers.
+// does, and changes nothing there. Package podcheck gives the verdicts.
 //
-// It exits with 1 if a pull would fail, and with 2 if it could not find out.
+// It exits with 1 if a pull would fail, and with 2 if it cannot tell.
 package main
 
 import (
+	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"flag"
 	"fmt"
 	"io"
 	"os"
 	"os/signal"
+	"runtime"
 	"slices"
-	"strings"
-	"sync"
 	"syscall"
+	"time"
 
 	"github.com/ctxchain/ctxchain/cli"
-	"github.com/ctxchain/ctxchain/keychain"
-	"github.com/ctxchain/ctxchain/providers"
+	"github.com/ctxchain/ctxchain/podcheck"
 	"github.com/ctxchain/ctxchain/providers/cluster"
-	"github.com/ctxchain/ctxchain/resolve"
+	"github.com/ctxchain/ctxchain/providers/cluster/clientgo"
 )
 
 func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	code := run(ctx, os.Args[1:], os.Stdout, os.Stderr)
+	code := run(ctx, os.Args[1:], os.Stdin, os.Stdout, os.Stderr)
 	stop()
 	os.Exit(code)
 }
 
-func run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
-	switch passed, err := examine(ctx, args, stdout, stderr); {
-	case passed, errors.Is(err, flag.ErrHelp):
+func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.Writer) int {
+	opts, err := parseArgs(args, stdout, stderr)
+	if errors.Is(err, flag.ErrHelp) {
 		return 0
-	case err == nil:
-		return 1
-	case !errors.Is(err, errUsage):
+	}
+	var found findings
+	if err == nil {
+		found, err = examine(ctx, opts, stdin, stderr)
+	}
+	if err != nil {
 		fmt.Fprintln(stderr, "doctor:", err)
+		return 2
 	}
-	return 2
+	found.print(stdout, opts)
+	switch {
+	case found.has(podcheck.Unknown):
+		fmt.Fprintln(stderr, "doctor: cannot tell whether every pull would succeed")
+		return 2
+	case found.has(podcheck.Fails):
+		return 1
+	}
+	return 0
 }
 
-func examine(ctx context.Context, args []string, stdout, stderr io.Writer) (passed bool, _ error) {
-	opts, err := parseArgs(args, stderr)
-	if err != nil {
-		return false, err
-	}
-	s := &subject{images: opts.images, platform: opts.platform}
+func examine(ctx context.Context, opts *options, stdin io.Reader, stderr io.Writer) (findings, error) {
+	api := &apiServer{namespace: "default"}
+	var reader cluster.Reader
 	if opts.inCluster() {
-		if err := s.connect(opts); err != nil {
-			return false, err
+		var err error
+		if api, err = connect(opts); err != nil {
+			return findings{}, err
 		}
+		reader = clientgo.New(api.client)
 	}
-	settings, err := opts.common.Load(s.reader)
+	settings, err := opts.common.Load(reader)
 	if err != nil {
-		return false, err
+		return findings{}, err
 	}
-	ctx, cancel := context.WithTimeout(ctx, settings.Resolver.Timeout)
-	defer cancel()
-
-	sources := slices.Concat(settings.Plugins, settings.Logins)
-	if opts.inCluster() {
-		if s.localLogins = (opts.localLogins || opts.given["providers"]) && len(settings.Logins) > 0; !s.localLogins {
-			sources = settings.Plugins
-		}
-		read := make(chan error, 1)
-		go func() { read <- s.read(ctx) }() // client-go does not pass ctx to a kubeconfig's login program
-		select {
-		case err = <-read:
-		case <-ctx.Done():
-		}
-		if ctx.Err() != nil {
-			return false, fmt.Errorf("gave up waiting for the API server, or for the kubeconfig's login program: %w", ctx.Err())
-		} else if err != nil {
-			return false, err
-		}
-		secrets, err := providers.Select(providers.Options{Cluster: s.secretReader()}, "pullsecrets")
-		if err != nil {
-			return false, err
-		}
-		sources = slices.Concat(secrets, sources)
+	if !opts.isSurvey() || opts.given["timeout"] { // in a survey, each image gets the usual time
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, settings.Resolver.Timeout)
+		defer cancel()
 	}
-	chain := keychain.New(settings.Chain, sources...)
-	defer chain.Close() // ends any helper that still runs
-	resolver := resolve.New(chain, settings.Resolver)
-	if !s.workload.IsZero() {
-		resolver = resolver.For(s.workload)
-	}
-	diagnoses := s.diagnose(ctx, resolver)
-	if slices.ContainsFunc(diagnoses, diagnosis.isSchema1) {
-		s.notes = append(s.notes, "An image has a manifest of Docker's schema 1, which containerd 2.1 and later refuse. For such a node, build and push it again.")
+	found := findings{files: settings.Resolver.Hosts.Files()}
+	if !opts.inCluster() && opts.runtime == "" {
+		found.verdicts = checkHere(ctx, opts, settings)
+		return found, nil
 	}
 
-	if opts.json {
-		for _, d := range diagnoses {
-			d.Notes = s.notes
-			_ = json.NewEncoder(stdout).Encode(d) // it fails only if stdout is gone
-		}
-	} else {
-		printChecklists(stdout, s, diagnoses)
+	checking, err := found.nodeOptions(opts, settings)
+	if err != nil {
+		return findings{}, err
 	}
-	if slices.ContainsFunc(diagnoses, diagnosis.isInconclusive) {
-		return false, errors.New("could not find out whether every pull would work")
+	checking.Client, checking.Kubectl = api.client, api.kubectl
+	request, err := within(ctx, settings.Resolver.Timeout, func(ctx context.Context) (podcheck.Request, error) { return api.request(ctx, opts, stdin) })
+	if err != nil {
+		return findings{}, err
 	}
-	return !slices.ContainsFunc(diagnoses, func(d diagnosis) bool { return !d.OK }), nil
+	request.Progress = progressOn(stderr)
+	checker := podcheck.New(checking)
+	defer checker.Close() // ends any plugin that still runs
+	found.verdicts, err = within(ctx, 0, func(ctx context.Context) ([]podcheck.Verdict, error) { return checker.Check(ctx, request), nil })
+	return found, err
 }
 
-// A diagnosis is the result for one image, and a line of -json.
-type diagnosis struct {
-	OK bool `json:"ok"`
-	resolve.Report
-	Error *keychain.Error `json:"error,omitempty"`
-	Cause string          `json:"cause,omitempty"`
-	Fix   string          `json:"fix,omitempty"`
-	Notes []string        `json:"notes,omitempty"`
-}
+// kubeletConfigs are where a kubelet that systemd has started looks for its own config.json.
+var kubeletConfigs = []string{"/var/lib/kubelet/config.json", "/.docker/config.json"}
 
-func (d diagnosis) isSchema1() bool {
-	return strings.HasPrefix(d.Image.MediaType, "application/vnd.docker.distribution.manifest.v1")
-}
-
-// isInconclusive reports whether the failure is doctor's own, which a node would not have.
-func (d diagnosis) isInconclusive() bool {
-	if d.OK {
-		return false
+// nodeOptions returns what the flags say about the node, and notes what stands in for it.
+func (f *findings) nodeOptions(opts *options, settings cli.Settings) (podcheck.Options, error) {
+	checking := podcheck.Options{
+		Resolver: settings.Resolver, Chain: settings.Chain, NodeLogins: settings.ExactPlugins,
+		Runtime: opts.runtime, Platform: opts.platform, SameNetwork: opts.onNode, Loopback: true,
 	}
-	badPlatform := d.Error.Reason == keychain.InvalidConfig && len(d.Reads) == 0
-	secretUnread := errors.Is(d.Error, cluster.ErrForbidden) || (d.Error.Provider == "pullsecrets" && d.Error.Reason != keychain.InvalidConfig)
-	return badPlatform || secretUnread || d.Error.Reason == keychain.Canceled
+	if !opts.inCluster() { // the node is this machine
+		checking.Platform = cmp.Or(opts.platform, "linux/"+runtime.GOARCH)
+	}
+	if (opts.localLogins || opts.given["providers"]) && len(settings.Logins) > 0 {
+		checking.NodeLogins = slices.Concat(checking.NodeLogins, settings.Logins)
+		f.notes = append(f.notes, "This machine's logins stood in for the node's own identity, which may have more or less access.")
+	}
+	for _, name := range []string{"plain-http", "ca-file"} {
+		if opts.given[name] {
+			f.notes = append(f.notes, "The node was taken to have a setting like -"+name+".")
+		}
+	}
+	path := opts.nodeDockerConfig
+	if i := slices.IndexFunc(kubeletConfigs, exists); path == "" && opts.onNode && i >= 0 {
+		path = kubeletConfigs[i]
+	}
+	if path == "" {
+		return checking, nil
+	}
+	f.files = append(f.files, path)
+	var err error
+	checking.NodeDockerConfig, err = readFile(path)
+	return checking, err
 }
 
-// diagnose checks the images all at once, so that a registry that hangs takes no time from another.
-func (s *subject) diagnose(ctx context.Context, resolver *resolve.Resolver) []diagnosis {
-	diagnoses := make([]diagnosis, len(s.images))
-	var checks sync.WaitGroup
-	for i, image := range s.images {
-		checks.Go(func() {
-			report, err := resolver.Check(ctx, image, resolve.CheckOptions{Platform: s.platform})
-			diagnoses[i] = diagnosis{OK: err == nil, Report: report}
-			if errors.As(cli.Reword(err), &diagnoses[i].Error) {
-				s.advise(ctx, resolver, &diagnoses[i])
-			}
-		})
+func exists(path string) bool {
+	_, err := os.Stat(path)
+	return err == nil
+}
+
+// within returns soon after ctx ends, or after limit if that is not zero, whatever work does.
+// client-go does not pass a context to a kubeconfig's login program.
+func within[T any](ctx context.Context, limit time.Duration, work func(context.Context) (T, error)) (T, error) {
+	const grace = 500 * time.Millisecond
+	if limit > 0 {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, limit)
+		defer cancel()
 	}
-	checks.Wait()
-	return diagnoses
+	var result, none T
+	done := make(chan error, 1)
+	go func() {
+		var err error
+		result, err = work(ctx)
+		done <- err
+	}()
+	select {
+	case err := <-done:
+		return result, err
+	case <-ctx.Done():
+	}
+	select {
+	case err := <-done:
+		return result, err
+	case <-time.After(grace):
+		return none, fmt.Errorf("gave up waiting for the API server, or for the kubeconfig's login program: %w", ctx.Err())
+	}
 }

@@ -1,4 +1,4 @@
-//go:build unix && !disable_pullsecrets
+//go:build unix
 
 package main
 
@@ -6,23 +6,21 @@ import (
 	"encoding/base64"
 	"fmt"
 	"io"
+	"maps"
 	"net/http"
 	"net/http/httptest"
 	"os"
 	"path"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
-
-	"github.com/ctxchain/ctxchain/keychain"
-	"github.com/ctxchain/ctxchain/keychain/keychaintest"
-	"github.com/ctxchain/ctxchain/resolve"
 )
 
 const forbidden = "forbidden"
 
 // doctor runs the program against an API server that has the objects, each under its
-// name, and a registry whose address replaces REGISTRY. That shows only the image "old".
+// name, with the one named "-" as its input, and against a registry whose address replaces REGISTRY. That shows only the image "old".
 func doctor(t *testing.T, user, args string, objects map[string]string) string {
 	registry := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if strings.HasPrefix(r.URL.Path, "/v2/old/") {
@@ -55,7 +53,7 @@ func doctor(t *testing.T, user, args string, objects map[string]string) string {
 	t.Setenv("KUBECONFIG", kubeconfig)
 
 	var out strings.Builder
-	code := run(t.Context(), strings.Fields(fill("-plain-http REGISTRY "+args)), &out, &out)
+	code := run(t.Context(), strings.Fields(fill("-plain-http REGISTRY "+args)), strings.NewReader(fill(objects["-"])), &out, &out)
 	return fmt.Sprintf("%sexit %d", &out, code)
 }
 
@@ -79,9 +77,9 @@ func TestAdvice(t *testing.T) {
 		"a secret of the wrong type":        {"pod/web", map[string]string{"web": pod("app", withSecret), "regcred": opaque}, `secret default/regcred has the type "Opaque"`, "is for"},
 		"a secret that doctor may not read": {"pod/web", map[string]string{"web": pod("app", withSecret), "regcred": forbidden}, "exit 2", "create secret"},
 		"a platform that does not parse":    {"-platform arm64 REGISTRY/old", nil, "exit 2", "A pull would work"},
-		"a manifest of schema 1":            {"pod/web", map[string]string{"web": pod("old", "")}, "containerd 2.1", "FAIL"},
+		"a manifest of schema 1":            {"pod/web", map[string]string{"web": pod("old", "")}, "schema 1, which containerd 2.2 and later", "FAIL"},
 		"a container that never pulls": {
-			"pod/web", map[string]string{"web": `{"spec": {"containers": [{"name": "app", "image": "REGISTRY/old", "imagePullPolicy": "Never"}]}}`}, `"app" has imagePullPolicy Never`, "FAIL",
+			"pod/web", map[string]string{"web": `{"spec": {"containers": [{"name": "app", "image": "REGISTRY/old", "imagePullPolicy": "Never"}]}}`}, `"app" has imagePullPolicy Never`, "exit 1",
 		},
 		"a Windows node": {"pod/web", map[string]string{
 			"web": pod("old", `, "nodeName": "win"`),
@@ -97,14 +95,66 @@ func TestAdvice(t *testing.T) {
 	}
 }
 
-func TestAdviceWithoutARegistry(t *testing.T) {
-	const ecr = "111122223333.dkr.ecr.us-west-2.amazonaws.com"
-	for reason, want := range map[keychain.Reason]string{keychain.Unauthorized: "-local-logins", keychain.Canceled: "run doctor again", keychain.Blocked: "run doctor again"} {
-		s := subject{reader: new(keychaintest.Cluster), workload: keychain.Workload{Namespace: "shop"}}
-		d := diagnosis{Report: resolve.Report{Image: resolve.Image{Repository: ecr + "/app"}, Reads: make([]resolve.Read, 1)}, Error: &keychain.Error{Reason: reason}}
-		if s.advise(t.Context(), nil, &d); !strings.Contains(d.Fix, want) {
-			t.Errorf("the fix for %s is %q, want %q", reason, d.Fix, want)
-		}
+const (
+	oldNode    = `{"status": {"nodeInfo": {"architecture": "amd64", "containerRuntimeVersion": "containerd://1.7.0"}}}`
+	onOldNode  = `, "nodeName": "old-node"`
+	deployment = `{"kind": "Deployment", "metadata": {"name": "shop", "namespace": "default"}, "spec": {"selector": {"matchLabels": {"app": "shop"}},
+		"template": {"spec": {"nodeName": "old-node", "containers": [{"image": "REGISTRY/old"}]}}}}`
+	manifests = `# a comment
+---
+kind: Service
+spec: {selector: {app: shop}}
+---
+kind: CronJob
+metadata: {name: nightly}
+spec: {jobTemplate: {spec: {template: {spec: {nodeName: old-node, imagePullSecrets: [{name: new}], containers: [{image: "REGISTRY/app"}]}}}}}
+---
+kind: Secret
+metadata: {name: new}
+type: kubernetes.io/dockerconfigjson
+stringData: {.dockerconfigjson: '{"auths": {"REGISTRY": {"username": "u", "password": "hunter2"}}}'}
+`
+)
+
+func podList(pods ...string) string {
+	for i, image := range pods {
+		pods[i] = fmt.Sprintf(`{"metadata": {"name": "p%d", "namespace": "shop"}, %s`, i, pod(image, onOldNode)[1:])
+	}
+	return `{"items": [` + strings.Join(pods, ",") + `, {"status": {"phase": "Succeeded"}, "spec": {"containers": [{"image": "done"}]}}]}`
+}
+
+func TestHabitsOfKubectl(t *testing.T) {
+	for name, tt := range map[string]struct {
+		args    string
+		objects map[string]string
+		want    []string
+	}{
+		"a workload with no pod":      {"deploy/shop", map[string]string{"shop": deployment}, []string{"A pull would work", "exit 0"}},
+		"a workload with an old pod":  {"deploy shop", map[string]string{"shop": deployment, "pods": podList("app")}, []string{"/app (shop/p0)", "/old (default/deployment/shop)", "exit 1"}},
+		"all workloads of a kind":     {"deployments", map[string]string{"deployments": `{"items": [` + deployment + `]}`}, []string{"default/deployment/shop", "exit 0"}},
+		"a workload that is not here": {"deploy/shop", nil, []string{"reading deployment default/shop", "exit 2"}},
+		"a namespace, with a line for each image and cause": {
+			"-n shop", map[string]string{"pods": podList("old", "app", "app", "app")}, []string{"FAIL  127.0.0.1", "/app  shop/p1 and 2 more  Unauthorized: the registry wants a login", "/old  shop/p0 ", "exit 1"},
+		},
+		"every namespace, as JSON":        {"-A -o json", map[string]string{"pods": podList("old", "old")}, []string{`{"ok":true,"verdict":"works"`, `"pods":["shop/p0","shop/p1"]}` + "\nexit 0"}},
+		"labels that no pod has":          {"-l app=x", map[string]string{"pods": podList()}, []string{"found no pod", "exit 2"}},
+		"a pod's bare name":               {"-n shop web", map[string]string{"web": pod("app", "")}, []string{"write pod/ before it", "exit 2"}},
+		"manifests with their own secret": {"-f -", map[string]string{"-": manifests}, []string{"refused the login in secret default/new", "exit 1"}},
+		"manifests as Windows saves them": {"-f -", map[string]string{"-": "\ufeff" + strings.ReplaceAll(manifests, "\n", "\r\n")}, []string{"refused the login in secret default/new", "exit 1"}},
+		"a list in JSON":                  {"-f -", map[string]string{"-": `{"kind": "List", "items": [` + deployment + `]}`}, []string{"exit 0"}},
+		"manifests that do not parse":     {"-f -", map[string]string{"-": "kind: Secret\nstringData:\n  a: *hunter2\n"}, []string{"document 1 is not YAML or JSON", "exit 2"}},
+		"manifests with no pod":           {"-f -", map[string]string{"-": "kind: Service"}, []string{"found no pod", "exit 2"}},
+		"a workload with no container":    {"-f -", map[string]string{"-": "kind: Job"}, []string{"the job has no template with a container", "exit 2"}},
+		"no cluster, and a runtime":       {"-runtime containerd://2.1.0 REGISTRY/old", nil, []string{"schema 1, which containerd 2.1 does not pull", "exit 1"}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			objects := map[string]string{"old-node": oldNode}
+			maps.Copy(objects, tt.objects)
+			out := doctor(t, "", tt.args, objects)
+			if slices.ContainsFunc(tt.want, func(want string) bool { return !strings.Contains(out, want) }) || strings.Contains(out, "hunter2") {
+				t.Errorf("got:\n%s\nwant %q", out, tt.want)
+			}
+		})
 	}
 }
 

@@ -1,89 +1,137 @@
 package main
 
 import (
+	"cmp"
+	"encoding/json"
 	"fmt"
 	"io"
+	"os"
+	"slices"
+	"strconv"
 	"strings"
+	"text/tabwriter"
 
-	"github.com/ctxchain/ctxchain/keychain"
-	"github.com/ctxchain/ctxchain/resolve"
+	"golang.org/x/term"
+
+	"github.com/ctxchain/ctxchain/podcheck"
 )
 
-// The marks of a checklist.
-const (
-	passed   = "ok"
-	passOver = "-" // it did not help, and did not decide the outcome
-	failed   = "FAIL"
-)
+// findings are all that one run has to say.
+type findings struct {
+	verdicts     []podcheck.Verdict
+	files, notes []string
+}
 
-func printChecklists(out io.Writer, s *subject, diagnoses []diagnosis) {
-	for i, d := range diagnoses {
-		if i > 0 {
-			fmt.Fprintln(out)
+func (f findings) has(outcome podcheck.Outcome) bool {
+	return slices.ContainsFunc(f.verdicts, func(v podcheck.Verdict) bool { return v.Outcome == outcome })
+}
+
+// A group is the verdicts that have one image and one cause. It is a line of -json.
+type group struct {
+	OK bool `json:"ok"`
+	podcheck.Verdict
+	Pods  []string `json:"pods,omitempty"`
+	Files []string `json:"files,omitempty"`
+}
+
+func (f findings) groups() (groups []*group) {
+	byCause := map[[4]string]*group{}
+	for _, v := range f.verdicts {
+		key := [4]string{v.Image.Input, string(v.Outcome), v.Cause, v.Unknown}
+		g := byCause[key]
+		if g == nil {
+			g = &group{OK: v.Outcome == podcheck.Works, Verdict: v, Files: f.files}
+			g.Notes = slices.Concat(v.Notes, f.notes)
+			byCause[key], groups = g, append(groups, g)
 		}
-		fmt.Fprintln(out, d.Image.Input)
-		item := func(mark, what, text string) { fmt.Fprintf(out, "  %-4s  %-8s  %s\n", mark, what, text) }
-		if d.Image.Skipped {
-			item(passed, "skipped", "it is expected to be on the node already")
+		if v.Pod == nil || v.Pod.Name == "" {
+			continue
 		}
-		var shown keychain.Trace
-		for _, read := range d.Reads {
-			shown = printRead(item, read, shown)
-		}
-		if offered := strings.Join(d.Platforms, ", "); d.Platform != "" && d.OK {
-			item(passed, "platform", d.Platform)
-		} else if !d.OK && d.Error.Reason == keychain.NotFound && d.Platform == "" && offered != "" && d.Reads[len(d.Reads)-1].OK {
-			item(failed, "platform", "it has "+offered)
-		}
-		if d.OK {
-			fmt.Fprintln(out, "  A pull would work.")
-		} else {
-			fmt.Fprintf(out, "  cause: %s: %s\n  fix:   %s\n", d.Error.Reason, d.Cause, strings.ReplaceAll(d.Fix, "\n", "\n         "))
+		if name := quoteIfOdd(v.Pod.Namespace + "/" + v.Pod.Name); len(g.Pods) == 0 || g.Pods[len(g.Pods)-1] != name {
+			g.Pods = append(g.Pods, name)
 		}
 	}
-	if len(s.notes) > 0 {
-		fmt.Fprintln(out, "\n"+strings.Join(s.notes, "\n"))
+	return groups
+}
+
+// quoteIfOdd keeps a name from a file, which no API server has checked, from steering the terminal.
+func quoteIfOdd(name string) string {
+	if quoted := strconv.Quote(name); quoted != `"`+name+`"` {
+		return quoted
+	}
+	return name
+}
+
+func (f findings) print(out io.Writer, opts *options) {
+	groups := f.groups()
+	var notes []string
+	switch {
+	case opts.json:
+		for _, g := range groups {
+			_ = json.NewEncoder(out).Encode(g) // it fails only if the output is gone
+		}
+		return
+	case opts.isSurvey():
+		printLines(out, groups)
+		notes = []string{"For a checklist and the fix, name one pod: doctor -n NAMESPACE pod/NAME"}
+	default:
+		several := slices.ContainsFunc(f.verdicts, func(v podcheck.Verdict) bool { return v.Pod != f.verdicts[0].Pod })
+		for i, g := range groups {
+			if i > 0 {
+				fmt.Fprintln(out)
+			}
+			printChecklist(out, g, several)
+		}
+	}
+	for _, g := range groups {
+		for _, note := range g.Notes {
+			if !slices.Contains(notes, note) {
+				notes = append(notes, note)
+			}
+		}
+	}
+	if f.files != nil {
+		notes = append(notes, "Files that were read: "+strings.Join(f.files, ", "))
+	}
+	if notes != nil {
+		fmt.Fprintln(out, "\n"+strings.Join(notes, "\n"))
 	}
 }
 
-// printRead prints the hosts that were asked for one part. It prints the logins
-// only if they differ from those shown last, and returns the ones shown.
-func printRead(item func(mark, what, text string), read resolve.Read, shown keychain.Trace) keychain.Trace {
-	for i, host := range read.Hosts {
-		mark := passOver
-		if i == len(read.Hosts)-1 && !read.OK {
-			mark = failed
+// printLines prints one line for each group, the worst first.
+func printLines(out io.Writer, groups []*group) {
+	order := []podcheck.Outcome{podcheck.Fails, podcheck.Unknown, podcheck.Works}
+	slices.SortStableFunc(groups, func(a, b *group) int { return slices.Index(order, a.Outcome) - slices.Index(order, b.Outcome) })
+	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
+	for _, g := range groups {
+		var why []string
+		if g.Error != nil {
+			why = append(why, fmt.Sprintf("%s: %s", g.Error.Reason, g.Cause))
 		}
-		if host.Reason != "" && mark == passOver {
-			item(mark, string(read.Part), fmt.Sprintf("at %s: %s: %s", host.Host, host.Reason, host.Message))
-			continue
+		if g.Unknown != "" {
+			why = append(why, "cannot tell: "+g.Unknown)
 		}
-		if host.Trace.String() != shown.String() {
-			printLogins(item, host.Trace)
-			shown = host.Trace
-		}
-		if host.Reason != "" {
-			item(mark, string(read.Part), fmt.Sprintf("at %s: %s", host.Host, host.Reason))
-		} else {
-			item(passed, string(read.Part), fmt.Sprintf("%.19s from %s", read.Digest, host.Host))
-		}
+		fmt.Fprintf(table, "%s\t%s\t%s\t%s\n", marks[g.Outcome], g.Image.Input, g.whose(), cmp.Or(strings.Join(why, "; "), "-"))
 	}
-	return shown
+	_ = table.Flush() // it fails only if the output is gone
 }
 
-func printLogins(item func(mark, what, text string), trace keychain.Trace) {
-	for _, step := range trace {
-		switch {
-		case step.Outcome == keychain.OutcomeAccepted:
-			item(passed, "login", step.Source)
-		case step.Outcome == keychain.OutcomeRefused:
-			item(passOver, "login", step.Source+": refused")
-		case step.Source == "" && step.Outcome != keychain.OutcomeEmpty:
-			item(passOver, "login", step.String())
-			continue
-		}
-		for _, note := range step.Notes {
-			item(passOver, "login", note)
+func (g *group) whose() string {
+	if len(g.Pods) > 1 {
+		return fmt.Sprintf("%s and %d more", g.Pods[0], len(g.Pods)-1)
+	}
+	return strings.Join(g.Pods, "")
+}
+
+// progressOn returns a function that counts on a terminal, or nil for any other output.
+func progressOn(stderr io.Writer) func(done, total int) {
+	if file, ok := stderr.(*os.File); !ok || !term.IsTerminal(int(file.Fd())) {
+		return nil
+	}
+	return func(done, total int) {
+		fmt.Fprint(stderr, "\r\x1b[K")
+		if done < total {
+			fmt.Fprintf(stderr, "checked %d of %d images", done, total)
 		}
 	}
 }

@@ -20,6 +20,7 @@ const (
 	OtherUniverse        = "OtherUniverse"
 	Terminal             = "Terminal"
 	ARMRegistries        = "ARMRegistries"
-	RunHelper            = "RunHelper" // Error.Source is the program
-	RunPlugin            = "RunPlugin" // Error.Source is its path
+	NodeSetting          = "NodeSetting" // a setting on the node that its runtime passes over
+	RunHelper            = "RunHelper"   // Error.Source is the program
+	RunPlugin            = "RunPlugin"   // Error.Source is its path
 )

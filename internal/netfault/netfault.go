@@ -5,6 +5,7 @@ package netfault
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"net"
 	"net/http"
@@ -27,9 +28,10 @@ const (
 	Unreachable      // no connection was made
 	Broken           // the connection was lost
 	Timeout          // a connection was made, but no response came
-	ProxyDenied      // the proxy refused to connect
+	ProxyDenied      // the proxy refused to connect, or cannot be spoken to
 
 	Untrusted         // no trusted authority has signed the certificate
+	IssuerMissing     // the same, where the server has sent that certificate alone, and its issuer is likely to be an intermediate
 	WrongName         // the certificate is for another name
 	Expired           // the certificate has expired, or is not yet valid
 	ClientCertificate // the server wants a client certificate, or rejects ours
@@ -51,6 +53,7 @@ func (k Kind) String() string {
 		Timeout:           "no answer in time",
 		ProxyDenied:       "a proxy refused the connection",
 		Untrusted:         "its certificate is not trusted",
+		IssuerMissing:     "its certificate chain is incomplete",
 		WrongName:         "its certificate is for another name",
 		Expired:           "its certificate has expired or is not yet valid",
 		ClientCertificate: "it wants a client certificate that it trusts",
@@ -83,8 +86,17 @@ func (p *Progress) Classify(err error) *Fault {
 		err = withURL.Err // the URL's query may be a signature
 	}
 	kind, text := p.describe(err)
-	if op, ok := errs.AsType[*net.OpError](err); ok && op.Op == "proxyconnect" {
-		kind, text = Unreachable, "the proxy failed: "+text
+	proxy := strings.TrimSpace("the proxy " + p.Proxy)
+	switch op, isOp := errs.AsType[*net.OpError](err); {
+	case kind == ProxyDenied:
+		text = fmt.Sprintf("%s refused the connection%s: %s", proxy, strings.TrimSuffix(" to "+scrub.Name(p.Target), " to "), text)
+	case !isOp || op.Op != "proxyconnect":
+	case kind == PlainHTTP:
+		kind, text = ProxyDenied, proxy+" speaks plain HTTP, and its URL begins with https://"
+	case kind.IsTLS():
+		kind, text = ProxyDenied, proxy+" failed: "+text
+	default:
+		kind, text = Unreachable, proxy+" failed: "+text
 	}
 	dns, isDNS := errs.AsType[*net.DNSError](err)
 	fault := &Fault{
@@ -127,7 +139,7 @@ func (p *Progress) describe(err error) (Kind, string) {
 		return Broken, "the connection was lost"
 	case p.connecting.Load() && (text == http.StatusText(http.StatusForbidden) || text == http.StatusText(http.StatusProxyAuthRequired)):
 		// Of a proxy's response to CONNECT, net/http returns only the text of the status.
-		return ProxyDenied, "the proxy refused the connection: " + text
+		return ProxyDenied, text
 	case strings.Contains(text, "malformed"): // the rest quotes what the server sent
 		return Other, "the answer is not HTTP"
 	}

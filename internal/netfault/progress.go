@@ -9,6 +9,9 @@ import (
 // Progress is how far a request has come. An error alone cannot tell: a transport returns
 // ctx's error from any stage. The transport's goroutines write it, so its flags are atomic.
 type Progress struct {
+	// Proxy is the host and port of the request's proxy, and Target those of its URL. They are empty unless a proxy is known.
+	Proxy, Target string
+
 	resolving, dialing, connecting atomic.Bool
 }
 

@@ -1,11 +1,14 @@
 package netfault
 
 import (
+	"bytes"
 	"crypto/tls"
 	"crypto/x509"
 	"errors"
+	"fmt"
 	"net/http"
 	"strings"
+	"time"
 
 	"github.com/ctxchain/ctxchain/internal/errs"
 	"github.com/ctxchain/ctxchain/internal/scrub"
@@ -20,14 +23,16 @@ func describeTLS(err error) (Kind, string) {
 	case badHeader:
 		return Handshake, "it does not speak TLS"
 	}
-	if _, ok := errs.AsType[x509.UnknownAuthorityError](err); ok {
-		return Untrusted, "its certificate is signed by an unknown authority"
+	if unknown, ok := errs.AsType[x509.UnknownAuthorityError](err); ok {
+		failed, _ := errs.AsType[*tls.CertificateVerificationError](err)
+		return describeUnknownAuthority(unknown.Cert, failed != nil && len(failed.UnverifiedCertificates) == 1)
 	}
 	if name, ok := errs.AsType[x509.HostnameError](err); ok {
 		return WrongName, "its certificate is for another name: " + scrub.Text(strings.TrimPrefix(name.Error(), "x509: "))
 	}
 	if invalid, ok := errs.AsType[x509.CertificateInvalidError](err); ok && invalid.Reason == x509.Expired {
-		return Expired, "its certificate has expired or is not yet valid"
+		from, to := invalid.Cert.NotBefore.UTC().Format(time.DateOnly), invalid.Cert.NotAfter.UTC().Format(time.DateOnly)
+		return Expired, "its certificate has expired or is not yet valid: it is valid from " + from + " to " + to
 	}
 	if failed, ok := errs.AsType[*tls.CertificateVerificationError](err); ok {
 		return Untrusted, scrub.Text(failed.Err.Error())
@@ -45,4 +50,18 @@ func describeTLS(err error) (Kind, string) {
 		return Handshake, "it rejected the TLS handshake: " + scrub.Text(alert)
 	}
 	return Other, ""
+}
+
+// describeUnknownAuthority is for the last certificate that a server has sent. One that came alone looks the same whether
+// a private root or an intermediate has signed it. Only the latter mostly says where its issuer is found, or has an issuer of that name.
+func describeUnknownAuthority(last *x509.Certificate, alone bool) (Kind, string) {
+	const text = "its certificate is signed by an unknown authority"
+	if !alone || last == nil || bytes.Equal(last.RawIssuer, last.RawSubject) {
+		return Untrusted, text
+	}
+	issuer := scrub.Text(last.Issuer.CommonName)
+	if len(last.IssuingCertificateURL) > 0 || strings.Contains(strings.ToLower(issuer), "intermediate") {
+		return IssuerMissing, fmt.Sprintf("its certificate chain is incomplete: the server does not send the intermediate certificate %q", issuer)
+	}
+	return Untrusted, fmt.Sprintf("%s, %q; if that is an intermediate one, the chain that the server sends is incomplete", text, issuer)
 }

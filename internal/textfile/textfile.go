@@ -33,10 +33,18 @@ var (
 // the path; the caller adds it.
 func Read(path string) ([]byte, error) {
 	data, err := ReadBytes(path)
+	if err != nil {
+		return nil, err
+	}
+	return Text(data)
+}
+
+// Text is like Read, for the bytes of a file.
+func Text(data []byte) ([]byte, error) {
 	if data = Decode(data); bytes.IndexByte(data, 0) >= 0 {
 		return nil, errNotText
 	}
-	return data, err
+	return data, nil
 }
 
 // ReadBytes is like Read, but returns the bytes as they are, for a file that may

@@ -187,7 +187,7 @@ func newPlugin(raw []byte, configVersion, binDir string) (*plugin, error) {
 		if !ok {
 			return nil, fmt.Errorf("matchImages: %q is not a registry name or pattern", scrub.Name(image))
 		}
-		p.patterns = append(p.patterns, pattern)
+		p.patterns, p.matchImages = append(p.patterns, pattern), append(p.matchImages, image)
 	}
 	var err error
 	if p.defaultDuration, err = time.ParseDuration(c.DefaultCacheDuration); err != nil || p.defaultDuration < 0 {

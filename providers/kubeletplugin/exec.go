@@ -5,6 +5,8 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
 	"time"
 
@@ -12,7 +14,10 @@ import (
 
 	"github.com/ctxchain/ctxchain/internal/authfile"
 	"github.com/ctxchain/ctxchain/internal/hint"
+	"github.com/ctxchain/ctxchain/internal/node"
+	"github.com/ctxchain/ctxchain/internal/ptr"
 	"github.com/ctxchain/ctxchain/internal/regname"
+	"github.com/ctxchain/ctxchain/internal/scrub"
 	"github.com/ctxchain/ctxchain/internal/textfile"
 	"github.com/ctxchain/ctxchain/keychain"
 	"github.com/ctxchain/ctxchain/providers/cluster"
@@ -53,6 +58,7 @@ type checkedResponse struct {
 	keyType string
 	until   time.Time
 	auth    *authfile.File
+	exact   []node.Login // takes the place of auth if the plugin is exact
 }
 
 func (p *plugin) run(ctx context.Context, who caller, repo string) (*checkedResponse, error) {
@@ -126,7 +132,14 @@ func (p *plugin) parse(stdout []byte, token cluster.Token) (*checkedResponse, er
 	if perToken && !token.Expires.IsZero() {
 		life = min(life, time.Until(token.Expires)/5*4) // when the kubelet would get a new token
 	}
-	return &checkedResponse{keyType: resp.CacheKeyType, until: time.Now().Add(life), auth: authfile.New(configs), size: size}, nil
+	checked := &checkedResponse{keyType: resp.CacheKeyType, until: time.Now().Add(life), auth: authfile.New(configs), size: size}
+	if p.exact {
+		checked.auth = new(authfile.File)
+		for _, key := range slices.Sorted(maps.Keys(configs)) {
+			checked.exact = append(checked.exact, node.Login{Key: key, Config: ptr.To(configs[key])})
+		}
+	}
+	return checked, nil
 }
 
 func (r *checkedResponse) result(who caller, repo string) keychain.Result {
@@ -136,6 +149,9 @@ func (r *checkedResponse) result(who caller, repo string) keychain.Result {
 	}
 	for _, match := range authfile.Kubelet(repo, r.auth) {
 		result.Credentials = append(result.Credentials, keychain.Credential{Config: match.Config, Source: match.Source(who.source)})
+	}
+	for _, login := range node.Lookup(r.exact, repo) {
+		result.Credentials = append(result.Credentials, keychain.Credential{Config: login.Config, Source: fmt.Sprintf("%s, key %q", who.source, scrub.Name(login.Key))})
 	}
 	if len(result.Credentials) == 0 {
 		result.Notes = []string{who.source + " has no credential for this image"}

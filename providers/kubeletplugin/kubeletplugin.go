@@ -19,9 +19,12 @@ import (
 	"strings"
 	"time"
 
+	"github.com/google/go-containerregistry/pkg/authn"
+
 	"github.com/ctxchain/ctxchain/internal/authfile"
 	"github.com/ctxchain/ctxchain/internal/child"
 	"github.com/ctxchain/ctxchain/internal/errs"
+	"github.com/ctxchain/ctxchain/internal/node"
 	"github.com/ctxchain/ctxchain/internal/regname"
 	"github.com/ctxchain/ctxchain/keychain"
 	"github.com/ctxchain/ctxchain/providers/cluster"
@@ -39,6 +42,9 @@ type Options struct {
 	// Cluster serves plugins that have tokenAttributes. It must be a
 	// cluster.TokenRequester too.
 	Cluster cluster.Reader
+	// Exact matches patterns and keys as text, as the kubelet does, for a verdict on a
+	// node. Otherwise letter case, port 443 and Docker Hub's several names do not count.
+	Exact bool
 }
 
 // Load reads the configuration, and returns a provider for each plugin, in its
@@ -51,6 +57,7 @@ func Load(opts Options) ([]keychain.Provider, error) {
 	}
 	providers := make([]keychain.Provider, len(plugins))
 	for i, p := range plugins {
+		p.exact = opts.Exact
 		providers[i] = p
 	}
 	return providers, nil
@@ -62,6 +69,8 @@ type plugin struct {
 	command         *child.Command // a pointer, so that printing the provider cannot show its Env
 	apiVersion      string
 	patterns        []authfile.Pattern
+	matchImages     []string // the patterns as they are written
+	exact           bool
 	defaultDuration time.Duration
 	token           *tokenAttributes
 	cluster         cluster.Reader
@@ -75,8 +84,8 @@ type plugin struct {
 func (p *plugin) Name() string { return p.name }
 
 func (p *plugin) Match(req keychain.Request) (keychain.Scope, bool) {
-	repo := regname.Of(req.Target)
-	if !slices.ContainsFunc(p.patterns, func(pattern authfile.Pattern) bool { return pattern.Matches(repo) }) {
+	repo := p.nameOf(req.Target)
+	if !p.matches(repo) {
 		return keychain.Scope{}, false
 	}
 	if p.takesToken(req.Workload) {
@@ -86,6 +95,23 @@ func (p *plugin) Match(req keychain.Request) (keychain.Scope, bool) {
 		}, true
 	}
 	return keychain.Scope{Key: repo, Shared: true, Health: "plugin", Concurrency: program.Concurrency}, p.token == nil || !*p.token.RequireServiceAccount
+}
+
+// nameOf returns the name of a repository as it is matched. The kubelet calls Docker Hub docker.io.
+func (p *plugin) nameOf(target authn.Resource) string {
+	repo := regname.Of(target)
+	if !p.exact {
+		return repo
+	}
+	_, path, _ := strings.Cut(repo, "/")
+	return strings.TrimSuffix(strings.Replace(target.RegistryStr(), regname.Hub, "docker.io", 1)+"/"+path, "/")
+}
+
+func (p *plugin) matches(repo string) bool {
+	if p.exact {
+		return slices.ContainsFunc(p.matchImages, func(pattern string) bool { return node.Matches(pattern, repo) })
+	}
+	return slices.ContainsFunc(p.patterns, func(pattern authfile.Pattern) bool { return pattern.Matches(repo) })
 }
 
 // names reports whether the configuration has the host of repo as it is, and not by a glob.
@@ -110,7 +136,7 @@ func (p *plugin) Fetch(ctx context.Context, req keychain.Request) (keychain.Resu
 		}
 	}
 
-	repo := regname.Of(req.Target)
+	repo := p.nameOf(req.Target)
 	host, _, _ := strings.Cut(repo, "/")
 	keys := map[string]string{registryKey: who.key + "host " + host, imageKey: who.key + "image " + repo, globalKey: who.key + "all"}
 	// A host's images wait for one process, since its response may cover them all.

@@ -23,9 +23,9 @@ const (
 )
 
 // loadCertDirs reads certs.d directories, as Docker and Podman do.
-func loadCertDirs(spec *route.Spec, roots []string) error {
+func (l *loader) loadCertDirs() error {
 	seen := map[string]bool{}
-	for _, root := range roots {
+	for _, root := range l.opts.CertDirs {
 		names, _, err := listDir(root)
 		if err != nil {
 			return err
@@ -35,11 +35,12 @@ func loadCertDirs(spec *route.Spec, roots []string) error {
 				continue
 			}
 			seen[dir.host] = true
-			settings, err := readCertDir(filepath.Join(root, dir.name), dockerCerts)
+			settings, err := l.readCertDir(filepath.Join(root, dir.name), dockerCerts)
 			if err != nil {
 				return err
 			}
-			spec.AddHost(dir.host, settings)
+			l.spec.AddHost(dir.host, settings)
+			l.certs[dir.name] = settings
 		}
 	}
 	return nil
@@ -76,7 +77,7 @@ func hostDirs(names []string) []hostDir {
 }
 
 // readCertDir reads one host's certificates. The result is nil if there are none.
-func readCertDir(dir string, dialect certDialect) (*route.Settings, error) {
+func (l *loader) readCertDir(dir string, dialect certDialect) (*route.Settings, error) {
 	_, files, err := listDir(dir)
 	if err != nil {
 		return nil, err
@@ -107,5 +108,6 @@ func readCertDir(dir string, dialect certDialect) (*route.Settings, error) {
 	if settings.ExtraCAs == nil && settings.ClientCertificates == nil {
 		return nil, nil
 	}
+	l.paths = append(l.paths, dir)
 	return &settings, nil
 }

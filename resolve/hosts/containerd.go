@@ -1,6 +1,7 @@
 package hosts
 
 import (
+	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
@@ -15,6 +16,9 @@ import (
 	"github.com/pelletier/go-toml/v2/unstable"
 	"golang.org/x/net/http/httpguts"
 
+	"github.com/ctxchain/ctxchain/internal/errs"
+	"github.com/ctxchain/ctxchain/internal/node"
+	"github.com/ctxchain/ctxchain/internal/regname"
 	"github.com/ctxchain/ctxchain/internal/textfile"
 	"github.com/ctxchain/ctxchain/resolve/internal/route"
 )
@@ -43,73 +47,161 @@ type hostTable struct {
 	DialTimeout  string         `toml:"dial_timeout"`
 }
 
-// loadContainerd reads the directories of containerd's config_path. The first
+// A hostsRoot is one directory of config_path. It holds the directories in it, by their names.
+type hostsRoot map[string]registryDir
+
+// A registryDir is the directory of one registry, or _default.
+type registryDir struct {
+	rule     *route.Rule
+	withheld bool // rule lacks the identity that _default gives to the image's own registry
+	// undecodable is set for a hosts.toml that containerd passes over. It then has the rule fallback.
+	undecodable error
+	fallback    *route.Rule
+}
+
+// An undecodableError is a fault of a hosts.toml that containerd would notice as it decodes the file.
+type undecodableError struct{ error }
+
+// find returns the name of the directory that containerd uses for a host.
+func (r hostsRoot) find(host string) (name string, found bool) {
+	names := []string{host, defaultDirName}
+	if i := strings.LastIndexByte(host, ':'); i > 0 {
+		names = slices.Insert(names, 0, host[:i]+"_"+host[i+1:]+"_")
+	}
+	i := slices.IndexFunc(names, func(name string) bool { return r[name].rule != nil })
+	return names[max(i, 0)], i >= 0
+}
+
+// loadContainerd reads config.toml and the directories of config_path. The first
 // that has a registry's directory, or _default, is the only one that counts for it.
-func loadContainerd(spec *route.Spec, roots []string) error {
+func (l *loader) loadContainerd() error {
+	if err := l.readContainerdConfig(l.opts.ContainerdConfig); err != nil {
+		return err
+	}
+	config := cmp.Or(l.merged, &containerdConfig{header: route.Defaults})
 	var layer route.Layer
-	for _, root := range roots {
-		dirs, files, err := listDir(root)
-		switch {
-		case err != nil:
+	for _, path := range slices.Concat(l.opts.Containerd, config.dirs) {
+		if err := l.readRoot(path); err != nil {
 			return err
-		case layer.Default != nil:
-			continue
-		case dirs == nil && slices.Contains(files, hostsFileName):
-			return fmt.Errorf("%s: %s must be in a directory below this one, named for its registry or %s", root, hostsFileName, defaultDirName)
 		}
-		for _, dir := range hostDirs(dirs) {
-			prefix := route.Prefix{Host: dir.host}
-			if layer.Rules[prefix] != nil {
-				continue
-			}
-			rule, err := readHostDir(filepath.Join(root, dir.name))
-			if err != nil {
-				return err
-			}
-			layer.Rules.Set(prefix, rule)
-		}
-		if slices.Contains(dirs, defaultDirName) {
-			if layer.Default, err = readDefaultDir(filepath.Join(root, defaultDirName)); err != nil {
+		l.roots[path].addTo(&layer)
+	}
+	if l.replaced != nil && len(l.replaced.configPath) > 0 { // only containerd 1 may have these
+		for _, path := range l.replaced.dirs {
+			if err := l.readRoot(path); err != nil {
 				return err
 			}
 		}
 	}
-	spec.Files = append(spec.Files, layer)
+	config.mirrors.addTo(&layer)
+	for _, host := range slices.Sorted(maps.Keys(config.hosts)) {
+		l.spec.AddHost(regname.Host(host), config.hosts[host])
+	}
+	config.addHeaderTo(&l.spec, layer)
+	l.addLayer(node.Containerd, layer)
+	return l.allBroken()
+}
+
+// addTo gives a layer the rules that it lacks, unless it has a catch-all.
+func (r hostsRoot) addTo(layer *route.Layer) {
+	if layer.Default != nil {
+		return
+	}
+	for _, dir := range hostDirs(slices.Sorted(maps.Keys(r))) {
+		if prefix := (route.Prefix{Host: dir.host}); layer.Rules[prefix] == nil {
+			layer.Rules.Set(prefix, r[dir.name].rule)
+		}
+	}
+	layer.Default = r[defaultDirName].rule
+}
+
+// allBroken returns the error of a registry's directory, unless there is another directory that works.
+func (l *loader) allBroken() (err error) {
+	for _, path := range slices.Sorted(maps.Keys(l.roots)) {
+		for _, name := range slices.Sorted(maps.Keys(l.roots[path])) {
+			invalid := l.roots[path][name].rule.Invalid
+			if invalid == nil {
+				return nil
+			}
+			err = cmp.Or(err, invalid)
+		}
+	}
+	return err
+}
+
+func (l *loader) readRoot(path string) error {
+	dirs, files, err := listDir(path)
+	switch {
+	case err != nil, l.roots[path] != nil:
+		return err
+	case dirs == nil && slices.Contains(files, hostsFileName):
+		return fmt.Errorf("%s: %s must be in a directory below this one, named for its registry or %s", path, hostsFileName, defaultDirName)
+	}
+	root := hostsRoot{}
+	for _, dir := range hostDirs(dirs) {
+		root[dir.name] = l.readRegistryDir(filepath.Join(path, dir.name))
+	}
+	if slices.Contains(dirs, defaultDirName) {
+		dir := l.readRegistryDir(filepath.Join(path, defaultDirName))
+		dir.withheld = makeCatchAll(dir.rule)
+		dir.withheld = makeCatchAll(dir.fallback) || dir.withheld
+		root[defaultDirName] = dir
+	}
+	l.roots[path] = root
 	return nil
 }
 
-// readDefaultDir is readHostDir for the catch-all, whose identity may go only to the hosts that it names.
-func readDefaultDir(dir string) (*route.Rule, error) {
-	rule, err := readHostDir(dir)
-	if err != nil {
-		return nil, err
+// makeCatchAll changes a rule, which may be nil, so that its identity goes only to the hosts
+// that it names. It reports whether it has withheld any from the image's own registry.
+func makeCatchAll(rule *route.Rule) (withheld bool) {
+	if rule == nil {
+		return false
 	}
 	rule.CatchAll = true
 	if last := &rule.Targets[len(rule.Targets)-1]; last.Host == "" && last.Settings != nil {
+		withheld = last.Settings.HasIdentity()
 		last.Settings = last.Settings.WithoutIdentity()
 	}
-	return rule, nil
+	return withheld
 }
 
-// readHostDir reads a registry's hosts.toml, or its certificates if that file is missing or empty.
-func readHostDir(dir string) (*route.Rule, error) {
+// readRegistryDir reads a registry's hosts.toml, or its certificates if that file is missing or empty.
+func (l *loader) readRegistryDir(dir string) registryDir {
 	path := filepath.Join(dir, hostsFileName)
-	data, err := textfile.Read(path)
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return nil, in(path, err)
+	raw, err := textfile.ReadBytes(path)
+	if errors.Is(err, fs.ErrNotExist) || (err == nil && len(raw) == 0) {
+		return registryDir{rule: l.certificatesRule(dir)}
 	}
-	if len(data) == 0 {
-		settings, err := readCertDir(dir, containerdCerts)
-		return &route.Rule{Source: dir, Targets: []route.Target{{Serves: route.Everything, Settings: settings}}}, err
+	l.paths = append(l.paths, path)
+	rule := &route.Rule{Source: path}
+	if err == nil {
+		rule.Targets, err = parseHostsFile(raw, dir)
 	}
-	targets, err := parseHostsFile(data, dir)
-	return &route.Rule{Source: path, Targets: targets}, in(path, err)
+	if err != nil {
+		rule.Targets, rule.Invalid = []route.Target{{Serves: route.Everything}}, in(path, err)
+	}
+	result := registryDir{rule: rule}
+	if _, ok := errs.AsType[undecodableError](err); ok {
+		result.undecodable = rule.Invalid
+	} else if !bytes.Equal(raw, textfile.Decode(raw)) {
+		result.undecodable = in(path, errors.New("begins with a byte order mark"))
+	}
+	if result.undecodable != nil {
+		result.fallback = l.certificatesRule(dir)
+	}
+	return result
 }
 
-func parseHostsFile(data []byte, dir string) ([]route.Target, error) {
+func (l *loader) certificatesRule(dir string) *route.Rule {
+	settings, err := l.readCertDir(dir, containerdCerts)
+	return &route.Rule{Source: dir, Targets: []route.Target{{Serves: route.Everything, Settings: settings}}, Invalid: err}
+}
+
+func parseHostsFile(raw []byte, dir string) ([]route.Target, error) {
 	var file hostsFile
-	if err := textfile.TOML(data, &file); err != nil {
-		return nil, err
+	data, err := textfile.Text(raw)
+	if err := cmp.Or(err, textfile.TOML(data, &file)); err != nil {
+		return nil, undecodableError{err}
 	}
 	var targets []route.Target
 	for _, url := range hostOrder(data) {
@@ -124,6 +216,9 @@ func parseHostsFile(data []byte, dir string) ([]route.Target, error) {
 		targets = append(targets, target)
 	}
 	server, err := parseAddress(file.Server)
+	if strings.Contains(file.Server, anyHost) && targets != nil { // Spegel writes this. containerd takes it for a host, which never answers.
+		return targets, nil
+	}
 	if err != nil && file.Server != "" {
 		return nil, in("server", err)
 	}
@@ -181,7 +276,7 @@ func parseCapabilities(words []string) (route.Purpose, error) {
 	for i, word := range words {
 		purpose, ok := known[strings.ToLower(word)]
 		if !ok {
-			return 0, fmt.Errorf("capabilities[%d]: not pull, resolve, push or referrers", i)
+			return 0, undecodableError{fmt.Errorf("capabilities[%d]: not pull, resolve, push or referrers", i)}
 		}
 		serves |= purpose
 	}
@@ -205,7 +300,7 @@ func (t hostTable) addCAs(settings *route.Settings, dir string) (err error) {
 func (t hostTable) addTimeout(settings *route.Settings) (err error) {
 	settings.DialTimeout, err = time.ParseDuration(cmp.Or(t.DialTimeout, "0"))
 	if err != nil || settings.DialTimeout < 0 {
-		return errors.New(`dial_timeout: not a duration such as "5s"`)
+		return undecodableError{errors.New(`dial_timeout: not a duration such as "5s"`)}
 	}
 	return nil
 }

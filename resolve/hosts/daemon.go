@@ -19,7 +19,7 @@ type daemonFile struct {
 }
 
 // parseDockerDaemon reads Docker's daemon.json.
-func parseDockerDaemon(spec *route.Spec, data []byte, path string) error {
+func (l *loader) parseDockerDaemon(data []byte) error {
 	if len(bytes.TrimSpace(data)) == 0 {
 		return nil
 	}
@@ -30,11 +30,11 @@ func parseDockerDaemon(spec *route.Spec, data []byte, path string) error {
 	if err := textfile.JSON(data, &file); err != nil {
 		return err
 	}
-	return cmp.Or(addHubMirrors(spec, file.Mirrors, path), addInsecureRegistries(spec, file.Insecure))
+	return cmp.Or(l.addHubMirrors(file.Mirrors), addInsecureRegistries(&l.spec, file.Insecure))
 }
 
 // addHubMirrors adds registry-mirrors, which Docker uses for Docker Hub only.
-func addHubMirrors(spec *route.Spec, urls []string, path string) error {
+func (l *loader) addHubMirrors(urls []string) error {
 	var targets []route.Target
 	for i, url := range urls {
 		addr, err := parseAddress(url)
@@ -47,8 +47,8 @@ func addHubMirrors(spec *route.Spec, urls []string, path string) error {
 		targets = append(targets, route.Target{Host: addr.host, Root: addr.root(), Serves: route.Pulls, Settings: byScheme[addr.scheme]})
 	}
 	if targets != nil {
-		rule := &route.Rule{Source: path, Targets: append(targets, route.Target{Serves: route.Everything})}
-		spec.Files = append(spec.Files, route.Layer{Rules: route.Index[*route.Rule]{{Host: regname.Hub}: rule}})
+		rule := &route.Rule{Source: l.opts.DockerDaemon, Targets: append(targets, route.Target{Serves: route.Everything})}
+		l.addLayer("", route.Layer{Rules: route.Index[*route.Rule]{{Host: regname.Hub}: rule}})
 	}
 	return nil
 }

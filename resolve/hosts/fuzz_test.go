@@ -2,10 +2,13 @@ package hosts
 
 import (
 	"net/url"
+	"os"
 	"path"
 	"path/filepath"
+	"slices"
 	"testing"
 
+	"github.com/ctxchain/ctxchain/internal/node"
 	"github.com/ctxchain/ctxchain/internal/regname"
 	"github.com/ctxchain/ctxchain/resolve/internal/route"
 )
@@ -48,32 +51,46 @@ func FuzzRegistriesConf(f *testing.F) {
 	f.Add([]byte("registry = [{prefix = '*.r.test', blocked = true, mirror = [{location = 'm.test'}]}]"))
 	f.Add([]byte("[registries.block]\nregistries = ['r.test']"))
 	f.Fuzz(func(t *testing.T, data []byte) {
-		spec := route.Spec{ShortNames: route.ShortNames{Aliases: map[string]route.Alias{}}}
-		if reader := (confRules{}); reader.parse(&spec, data, "registries.conf") == nil {
-			reader.addTo(&spec)
-			checkSpec(t, spec)
-		}
+		fuzzFile(t, data, func(path string) Options { return Options{RegistriesConf: path} })
 	})
 }
 
 func FuzzRegistriesYAML(f *testing.F) {
 	f.Add([]byte("mirrors:\n  '*': &m\n    endpoint: ['http://m.test/a', 'localhost:5000']\n    rewrite: {'^team/(.*)': 'b/$1'}\n  docker.io: *m\n" +
 		"configs:\n  m.test:\n    auth: {auth: dTpw}\n  '*':\n    tls: {insecure_skip_verify: true}"))
-	file := filepath.Join(f.TempDir(), "registries.yaml")
 	f.Fuzz(func(t *testing.T, data []byte) {
-		var spec route.Spec
-		if parseRegistriesYAML(&spec, data, file) == nil {
-			checkSpec(t, spec)
-		}
+		fuzzFile(t, data, func(path string) Options { return Options{RegistriesYAML: path} })
 	})
 }
 
 func FuzzDockerDaemon(f *testing.F) {
 	f.Add([]byte(`{"registry-mirrors": ["https://m.test/a"], "insecure-registries": ["http://r.test", "10.0.0.0/8", "::1"]}`))
 	f.Fuzz(func(t *testing.T, data []byte) {
-		var spec route.Spec
-		if parseDockerDaemon(&spec, data, "daemon.json") == nil {
-			checkSpec(t, spec)
-		}
+		fuzzFile(t, data, func(path string) Options { return Options{DockerDaemon: path} })
 	})
+}
+
+func FuzzContainerdConfig(f *testing.F) {
+	f.Add([]byte("version = 2\n[plugins.'io.containerd.grpc.v1.cri'.registry]\nheaders = {a = ['b']}\nmirrors.'r.test'.endpoint = ['http://m.test/a']\n" +
+		"configs.'m.test'.auth = {username = 'u', password = 'p'}\nauths.'https://r.test' = {auth = 'dTpw'}"))
+	f.Fuzz(func(t *testing.T, data []byte) {
+		fuzzFile(t, data, func(path string) Options { return Options{ContainerdConfig: path} })
+	})
+}
+
+// fuzzFile checks what a file gives to a lookup, and to each runtime.
+func fuzzFile(t *testing.T, data []byte, name func(path string) Options) {
+	path := filepath.Join(t.TempDir(), "file")
+	if err := os.WriteFile(path, data, 0o600); err != nil {
+		t.Fatal(err)
+	}
+	config, err := Load(name(path))
+	if err != nil {
+		return
+	}
+	table := (*route.Table)(config)
+	checkSpec(t, table.Spec())
+	for _, rules := range slices.Concat(node.RulesOf("containerd"), node.RulesOf("cri-o")) {
+		checkSpec(t, table.View(rules, "r.test", "team/app").Spec)
+	}
 }

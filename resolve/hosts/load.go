@@ -2,7 +2,9 @@ package hosts
 
 import (
 	"cmp"
+	"slices"
 
+	"github.com/ctxchain/ctxchain/internal/node"
 	"github.com/ctxchain/ctxchain/resolve/internal/route"
 )
 
@@ -20,6 +22,10 @@ type Options struct {
 	// Containerd lists directories as containerd's config_path does. Each holds
 	// a directory for each registry, or _default, with a hosts.toml in it.
 	Containerd []string
+	// ContainerdConfig is containerd's config.toml, of version 2 or 3. Its imports are
+	// read, and its inline mirrors, logins and headers. So are those directories of its
+	// config_path that exist, after Containerd; if it sets none, the usual ones.
+	ContainerdConfig string
 	// RegistriesConf is a containers-registries.conf. The *.conf files of the
 	// directory that has the same name with ".d" added are read after it.
 	RegistriesConf string
@@ -41,6 +47,9 @@ type Options struct {
 // whose ".d" directory exists. A broken file is an error that gives the file
 // and the line or key, and never a secret. Unknown keys are ignored.
 //
+// As in containerd, one registry's directory spoils no other's. If its hosts.toml is
+// broken, that is the error of each lookup there. It fails Load only if no directory works.
+//
 // # Several files
 //
 // No runtime reads all of these formats, so Load has its own rules for a
@@ -48,7 +57,7 @@ type Options struct {
 //
 //   - One file decides which hosts are asked, and lists are never joined. It is
 //     the first that gives the image a mirror, a server or another location, in
-//     the order Containerd, RegistriesYAML, RegistriesConf, DockerDaemon. A
+//     the order Containerd, ContainerdConfig, RegistriesYAML, RegistriesConf, DockerDaemon. A
 //     catch-all counts only if no file does so for that registry in particular.
 //   - A block holds whichever file decides. It forbids contacting the blocked
 //     name, so mirrors under other names still serve.
@@ -61,16 +70,60 @@ type Options struct {
 // A CIDR in insecure-registries applies only to hosts that are written as IP
 // addresses, because no name is looked up.
 func Load(opts Options) (*Config, error) {
-	var spec route.Spec
+	opts.Containerd = slices.DeleteFunc(slices.Clone(opts.Containerd), func(dir string) bool { return dir == "" })
+	l := &loader{opts: opts, roots: map[string]hostsRoot{}, conf: map[string]confRule{}, certs: map[string]*route.Settings{}}
 	err := cmp.Or(
-		loadContainerd(&spec, opts.Containerd),
-		parseFile(opts.RegistriesYAML, func(text []byte) error { return parseRegistriesYAML(&spec, text, opts.RegistriesYAML) }),
-		loadRegistriesConf(&spec, opts.RegistriesConf),
-		parseFile(opts.DockerDaemon, func(text []byte) error { return parseDockerDaemon(&spec, text, opts.DockerDaemon) }),
-		loadCertDirs(&spec, opts.CertDirs),
+		l.loadContainerd(),
+		l.parseFile(opts.RegistriesYAML, l.parseRegistriesYAML),
+		l.loadRegistriesConf(),
+		l.parseFile(opts.DockerDaemon, l.parseDockerDaemon),
+		l.loadCertDirs(),
 	)
 	if err != nil {
 		return nil, err
 	}
-	return (*Config)(route.New(spec)), nil
+	l.spec.NodeFiles = l
+	return (*Config)(route.New(l.spec)), nil
+}
+
+// Files returns the files that Load has read, in that order. A directory of certificates counts as one.
+func (c *Config) Files() []string {
+	if files := (*route.Table)(c).Files(); files != nil {
+		return files.Paths()
+	}
+	return nil
+}
+
+// A loader is one call of Load. It does not change afterwards.
+type loader struct {
+	opts  Options
+	paths []string   // that were read
+	spec  route.Spec // all the files together
+
+	// The rest keeps each format apart and each name as it is written, for a verdict on a node.
+	layers           []formatLayer
+	roots            map[string]hostsRoot
+	merged, replaced *containerdConfig // as containerd 2 and containerd 1 read it
+	k3s              *k3sFile
+	conf             map[string]confRule
+	certs            map[string]*route.Settings
+}
+
+// A formatLayer is the rules of one format, with the runtime that reads it, if we know that runtime.
+type formatLayer struct {
+	route.Layer
+	reader node.Family
+}
+
+func (l *loader) addLayer(reader node.Family, layer route.Layer) {
+	l.spec.Files = append(l.spec.Files, layer)
+	l.layers = append(l.layers, formatLayer{layer, reader})
+}
+
+// parseFile is the function of that name, and notes that the file was read.
+func (l *loader) parseFile(path string, parse func(text []byte) error) error {
+	return parseFile(path, func(text []byte) error {
+		l.paths = append(l.paths, path)
+		return parse(text)
+	})
 }

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/ctxchain/ctxchain/internal/node"
 	"github.com/ctxchain/ctxchain/internal/regname"
 	"github.com/ctxchain/ctxchain/internal/textfile"
 	"github.com/ctxchain/ctxchain/resolve/internal/route"
@@ -57,10 +58,12 @@ type confRules map[route.Prefix]confRule
 type confRule struct {
 	*route.Rule
 	written string
+	prefix  route.Prefix
 }
 
 // loadRegistriesConf reads a registries.conf, and then its drop-ins in the order of their names.
-func loadRegistriesConf(spec *route.Spec, path string) error {
+func (l *loader) loadRegistriesConf() error {
+	path := l.opts.RegistriesConf
 	if path == "" {
 		return nil
 	}
@@ -69,10 +72,9 @@ func loadRegistriesConf(spec *route.Spec, path string) error {
 	if listErr != nil && !errors.Is(listErr, fs.ErrNotExist) {
 		return listErr
 	}
-	rules := confRules{}
-	spec.ShortNames.Aliases = map[string]route.Alias{}
+	l.spec.ShortNames.Aliases = map[string]route.Alias{}
 	read := func(path string) error {
-		return parseFile(path, func(text []byte) error { return rules.parse(spec, text, path) })
+		return l.parseFile(path, func(text []byte) error { return l.parseRegistriesConf(text, path) })
 	}
 	err := read(path)
 	if listErr == nil && errors.Is(err, fs.ErrNotExist) { // there are only drop-ins
@@ -83,21 +85,25 @@ func loadRegistriesConf(spec *route.Spec, path string) error {
 			err = read(filepath.Join(dropInDir, name))
 		}
 	}
-	rules.addTo(spec)
+	rules := confRules{}
+	for _, rule := range l.conf {
+		rules.keep(rule)
+	}
+	l.addLayer(node.CRIO, rules.layer(&l.spec))
 	return err
 }
 
-func (r confRules) parse(spec *route.Spec, data []byte, path string) error {
+func (l *loader) parseRegistriesConf(data []byte, path string) error {
 	var file confFile
 	if err := cmp.Or(textfile.TOML(data, &file), file.upgrade(), file.checkConflicts()); err != nil {
 		return err
 	}
 	for i, table := range file.Registries {
-		if err := r.addRegistry(table, path); err != nil {
+		if err := l.addRegistry(table, path); err != nil {
 			return fmt.Errorf("[[registry]] number %d: %w", i+1, err)
 		}
 	}
-	return addShortNames(&spec.ShortNames, &file, path)
+	return addShortNames(&l.spec.ShortNames, &file, path)
 }
 
 // upgrade turns the lists of version 1 into the tables of version 2.
@@ -136,7 +142,7 @@ func (f *confFile) checkConflicts() error {
 	return nil
 }
 
-func (r confRules) addRegistry(table confRegistry, path string) error {
+func (l *loader) addRegistry(table confRegistry, path string) error {
 	written, key := strings.TrimRight(table.Prefix, "/"), "prefix"
 	location := strings.TrimRight(table.Location, "/")
 	if written == "" {
@@ -171,20 +177,21 @@ func (r confRules) addRegistry(table confRegistry, path string) error {
 		last.Settings = insecure
 	}
 	rule.Targets = append(rule.Targets, last)
-	r.keep(prefix, confRule{rule, written})
+	if l.conf[written].Rule == nil || l.conf[written].Source != path { // a file's first table of a prefix wins, and replaces an earlier file's
+		l.conf[written] = confRule{rule, written, prefix}
+	}
 	return nil
 }
 
-// keep stores a rule unless its prefix has a better one. Within a file the first
-// table of a prefix wins, and a later file's table replaces an earlier file's.
-func (r confRules) keep(prefix route.Prefix, rule confRule) {
-	old, exists := r[prefix]
-	better := old.Rule != nil && old.Source != rule.Source
+// keep stores a rule unless its prefix has one in a better spelling: the usual one, or else the first in order.
+func (r confRules) keep(rule confRule) {
+	old, exists := r[rule.prefix]
+	better := rule.written < old.written
 	if usual := usualSpelling(rule.written); usual != usualSpelling(old.written) {
 		better = usual
 	}
 	if !exists || better {
-		r[prefix] = rule
+		r[rule.prefix] = rule
 	}
 }
 
@@ -254,15 +261,15 @@ func addShortNames(names *route.ShortNames, file *confFile, path string) error {
 	return nil
 }
 
-func (r confRules) addTo(spec *route.Spec) {
-	var layer route.Layer
+// layer returns the rules as a layer, and tells spec if any is a block.
+func (r confRules) layer(spec *route.Spec) (layer route.Layer) {
 	for prefix, rule := range r {
 		if !r.losesToWildcard(prefix) {
 			layer.Rules.Set(prefix, rule.Rule)
 			spec.HasBlockedRule = spec.HasBlockedRule || rule.Blocked
 		}
 	}
-	spec.Files = append(spec.Files, layer)
+	return layer
 }
 
 // losesToWildcard reports whether Podman would never pick the prefix. It picks the

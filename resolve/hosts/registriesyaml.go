@@ -2,20 +2,18 @@ package hosts
 
 import (
 	"cmp"
-	"encoding/base64"
 	"errors"
 	"fmt"
 	"maps"
 	"net/netip"
-	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
 
-	"github.com/google/go-containerregistry/pkg/authn"
 	"go.yaml.in/yaml/v2"
 
 	"github.com/ctxchain/ctxchain/internal/errs"
+	"github.com/ctxchain/ctxchain/internal/node"
 	"github.com/ctxchain/ctxchain/internal/regname"
 	"github.com/ctxchain/ctxchain/internal/textfile"
 	"github.com/ctxchain/ctxchain/resolve/internal/route"
@@ -32,35 +30,13 @@ const (
 // and Configs by the host that is contacted.
 type yamlFile struct {
 	Mirrors map[string]yamlMirror `yaml:"mirrors"`
-	Configs map[string]yamlConfig `yaml:"configs"`
+	Configs map[string]hostConfig `yaml:"configs"`
 }
 
 // A yamlMirror is an entry under mirrors.
 type yamlMirror struct {
 	Endpoints []string          `yaml:"endpoint"`
 	Rewrites  map[string]string `yaml:"rewrite"`
-}
-
-// A yamlConfig is an entry under configs.
-type yamlConfig struct {
-	Auth *yamlAuth `yaml:"auth"`
-	TLS  *yamlTLS  `yaml:"tls"`
-}
-
-// A yamlAuth is a host's login, in one of three forms.
-type yamlAuth struct {
-	Username      string `yaml:"username"`
-	Password      string `yaml:"password"`
-	Auth          string `yaml:"auth"`
-	IdentityToken string `yaml:"identity_token"`
-}
-
-// A yamlTLS holds a host's TLS settings.
-type yamlTLS struct {
-	CAFile     string `yaml:"ca_file"`
-	CertFile   string `yaml:"cert_file"`
-	KeyFile    string `yaml:"key_file"`
-	SkipVerify bool   `yaml:"insecure_skip_verify"`
 }
 
 // A yamlReader turns a yamlFile into rules. One goroutine uses it.
@@ -72,14 +48,15 @@ type yamlReader struct {
 	// shared is configs."*", and sharedTrust is that without its identity. Both may be nil.
 	shared, sharedTrust *route.Settings
 	rewrites            rewriteBudget
+	exact               bool // as in k3s, the endpoints that the file names get nothing of shared
 }
 
 // parseRegistriesYAML reads the registries.yaml of k3s or RKE2.
-func parseRegistriesYAML(spec *route.Spec, data []byte, path string) error {
+func (l *loader) parseRegistriesYAML(data []byte) error {
 	if err := textfile.CheckValues(data, ":,-?[{"); err != nil {
 		return err
 	}
-	r := yamlReader{path: path}
+	r := yamlReader{path: l.opts.RegistriesYAML}
 	// The text is decoded straight into strings, as in k3s. Converting it to
 	// JSON first would take a password such as 012345 or "no" for another type.
 	if err := yaml.Unmarshal(data, &r.yamlFile); err != nil {
@@ -89,11 +66,44 @@ func parseRegistriesYAML(spec *route.Spec, data []byte, path string) error {
 		return err
 	}
 	delete(r.Configs, "") // which configKeys gives for a host that has no entry
+	exact := r
+	layer, err := r.addTo(&l.spec)
+	l.addLayer(node.Containerd, layer)
+	if err == nil {
+		l.k3s, err = exact.asK3s()
+	}
+	return err
+}
+
+// A k3sFile is a registries.yaml as k3s applies it to an image whose registry has its usual spelling.
+type k3sFile struct {
+	spec              route.Spec
+	otherKeys         []string // those of mirrors that have another spelling, and so do not apply
+	hasSharedIdentity bool     // configs."*" has a login or a client certificate
+}
+
+func (r yamlReader) asK3s() (*k3sFile, error) {
+	file := new(k3sFile)
+	file.otherKeys = slices.DeleteFunc(slices.Sorted(maps.Keys(r.Mirrors)), usualSpelling)
+	r.Mirrors, r.exact = maps.Clone(r.Mirrors), true
+	for _, key := range file.otherKeys {
+		delete(r.Mirrors, key)
+	}
+	layer, err := r.addTo(&file.spec)
+	file.spec.Files, file.hasSharedIdentity = []route.Layer{layer}, r.shared != nil && r.shared.HasIdentity()
+	return file, err
+}
+
+// addTo adds the settings of hosts to spec, and returns the rules.
+func (r *yamlReader) addTo(spec *route.Spec) (route.Layer, error) {
 	r.mirrorKeys, r.configKeys = keysByHost(r.Mirrors), keysByHost(r.Configs)
 	if _, ok := r.Configs[hubAPIHost]; ok { // For Docker Hub, k3s looks under this name first.
 		r.configKeys[regname.Hub] = hubAPIHost
 	}
-	return cmp.Or(r.addConfigs(spec), r.addMirrors(spec))
+	if err := r.addConfigs(spec); err != nil {
+		return route.Layer{}, err
+	}
+	return r.layer()
 }
 
 // checkSize bounds what aliases can make of a small file.
@@ -129,7 +139,7 @@ func yamlError(err error) error {
 }
 
 // keysByHost maps each host to its key in entries. It leaves out keys that no host can match, as k3s never uses them.
-func keysByHost[T yamlMirror | yamlConfig](entries map[string]T) map[string]string {
+func keysByHost[T yamlMirror | hostConfig](entries map[string]T) map[string]string {
 	keys := map[string]string{}
 	for _, key := range slices.Sorted(maps.Keys(entries)) {
 		if key != anyHost && !validHost(key) {
@@ -145,7 +155,7 @@ func keysByHost[T yamlMirror | yamlConfig](entries map[string]T) map[string]stri
 func (r *yamlReader) addConfigs(spec *route.Spec) error {
 	for _, host := range slices.Sorted(maps.Keys(r.configKeys)) {
 		key := r.configKeys[host]
-		settings, err := r.settings(key)
+		settings, err := r.Configs[key].settings(r.path, key)
 		switch {
 		case err != nil:
 			return fmt.Errorf("configs.%s.%w", quoteKey(key), err)
@@ -159,48 +169,11 @@ func (r *yamlReader) addConfigs(spec *route.Spec) error {
 	return nil
 }
 
-// settings returns an entry of configs, or nil if it is empty. Each error begins with the key that is wrong.
-func (r *yamlReader) settings(key string) (*route.Settings, error) {
-	config := r.Configs[key]
-	if config == (yamlConfig{}) {
-		return nil, nil
-	}
-	login, loginErr := cmp.Or(config.Auth, new(yamlAuth)).login()
-	tls, dir := cmp.Or(config.TLS, new(yamlTLS)), filepath.Dir(r.path)
-	settings := &route.Settings{Login: login, LoginSource: fmt.Sprintf("%s (%s)", r.path, key), SkipVerify: tls.SkipVerify}
-	var pairErr error
-	if (tls.CertFile == "") != (tls.KeyFile == "") {
-		pairErr = errors.New("tls: cert_file and key_file must be set together")
-	}
-	caErr := trustFile(settings, relativeTo(dir, tls.CAFile))
-	certErr := present(settings, relativeTo(dir, tls.CertFile), relativeTo(dir, tls.KeyFile))
-	return settings, cmp.Or(loginErr, in("tls.ca_file", caErr), pairErr, in("tls.cert_file", certErr))
-}
-
-// login picks among the three forms in containerd's order. It returns nil if none is set.
-func (a *yamlAuth) login() (*authn.AuthConfig, error) {
-	switch {
-	case a.Username != "":
-		return &authn.AuthConfig{Username: a.Username, Password: a.Password}, nil
-	case a.IdentityToken != "":
-		return &authn.AuthConfig{IdentityToken: a.IdentityToken}, nil
-	case a.Auth == "":
-		return nil, nil
-	}
-	decoded, err := base64.StdEncoding.DecodeString(a.Auth)
-	username, password, ok := strings.Cut(string(decoded), ":")
-	if err != nil || !ok {
-		return nil, errors.New("auth.auth: not the base64 of username:password")
-	}
-	return &authn.AuthConfig{Username: username, Password: password}, nil
-}
-
-// addMirrors makes a rule for each registry that the file has under mirrors or under configs.
-func (r *yamlReader) addMirrors(spec *route.Spec) error {
-	var layer route.Layer
+// layer makes a rule for each registry that the file has under mirrors or under configs.
+func (r *yamlReader) layer() (layer route.Layer, _ error) {
 	anyMirrors, err := r.mirrors(anyHost)
 	if err != nil {
-		return err
+		return layer, err
 	}
 	if anyMirrors != nil || r.shared != nil {
 		layer.Default = r.rule(anyHost, anyMirrors)
@@ -212,18 +185,17 @@ func (r *yamlReader) addMirrors(spec *route.Spec) error {
 	for _, host := range slices.Sorted(maps.Keys(named)) {
 		mirrors, err := r.mirrors(host)
 		if err != nil {
-			return err
+			return layer, err
 		}
 		rule := r.rule(host, mirrors)
 		// A registry with no mirror and no settings gets no directory from k3s, so the catch-all still applies.
-		if mirrors == nil && r.Configs[r.configKeys[host]] == (yamlConfig{}) {
+		if mirrors == nil && r.Configs[r.configKeys[host]] == (hostConfig{}) {
 			rule = r.rule(host, anyMirrors)
 			rule.CatchAll = true
 		}
 		layer.Rules.Set(route.Prefix{Host: host}, rule)
 	}
-	spec.Files = append(spec.Files, layer)
-	return nil
+	return layer, nil
 }
 
 // rule returns a rule that asks the mirrors and then the registry.
@@ -267,11 +239,11 @@ func (r *yamlReader) mirrors(registry string) ([]route.Target, error) {
 func (r *yamlReader) target(addr address, rewrites []route.Rewrite) route.Target {
 	// A host's own entry reaches it through Spec.Hosts, and hides the entry for "*".
 	host, shared := regname.Host(addr.host), (*route.Settings)(nil)
-	if _, own := r.configKeys[host]; !own {
+	if _, own := r.configKeys[host]; !own && !r.exact {
 		host, shared = anyHost, r.shared
 	}
 	tls := r.Configs[r.configKeys[host]].TLS
-	settings := &route.Settings{Scheme: addr.containerdScheme(tls != nil && *tls != yamlTLS{})}
+	settings := &route.Settings{Scheme: addr.containerdScheme(tls != nil && *tls != hostTLS{})}
 	serves := route.Pulls
 	if addr.path == route.DefaultRoot {
 		// Listing a registry as its own endpoint is the file's only way to say that it speaks plain HTTP.

@@ -10,7 +10,8 @@ import (
 // SystemOptions returns those of this machine's usual places that exist. It
 // reads no file. Below, ~/.config stands for $XDG_CONFIG_HOME if that is set.
 //
-//   - Containerd: /etc/containerd/certs.d, and /etc/docker/certs.d if a hosts.toml is in it.
+//   - ContainerdConfig: /etc/containerd/config.toml, which says what its directories are.
+//   - Containerd, if there is no such file: /etc/containerd/certs.d, and /etc/docker/certs.d if a hosts.toml is in it.
 //   - RegistriesConf: the first of $CONTAINERS_REGISTRIES_CONF and registries.conf
 //     in ~/.config/containers, /etc/containers and /usr/share/containers. If
 //     there is no such file, it is the first that has a ".d" directory.
@@ -53,6 +54,9 @@ func systemOptions(root, userConfig, registriesConf string) Options {
 	// Without a hosts.toml, reading the directory as one of CertDirs gets all that it says.
 	if files, _ := filepath.Glob(filepath.Join(dockerDir, "*", hostsFileName)); files != nil {
 		opts.Containerd = append(opts.Containerd, dockerDir)
+	}
+	if config := existing(system("etc/containerd/config.toml")); config != nil {
+		opts.ContainerdConfig, opts.Containerd = config[0], nil
 	}
 	return opts
 }

@@ -96,6 +96,8 @@ func brokenRule(from, to string) string {
 		return "internal imports none of keychain, providers and resolve"
 	case within(to, "cli") && !within(from, "examples"):
 		return "only programs import cli"
+	case within(to, "podcheck") && !within(from, "examples"):
+		return "only programs import podcheck"
 	case from == "keychain/keychaintest" && to == "providers/cluster": // plain types, and no provider
 		return ""
 	case within(from, "keychain") && within(to, "providers", "resolve"):
@@ -106,8 +108,8 @@ func brokenRule(from, to string) string {
 		return "only providers and providers/k8schain import a provider"
 	case slices.Contains(layers, fromLayer) && slices.Contains(layers, toLayer) && fromLayer != toLayer:
 		return "no layer of the resolver imports another"
-	case within(to, "k8s.io") && !within(from, "providers/cluster/clientgo", "providers/k8schain", "examples"):
-		return "in the library, only clientgo and k8schain import k8s.io"
+	case within(to, "k8s.io") && !within(from, "providers/cluster/clientgo", "providers/k8schain", "podcheck", "examples"):
+		return "in the library, only clientgo, k8schain and podcheck import k8s.io"
 	}
 	return ""
 }

@@ -54,7 +54,7 @@ func (c *Client) statusFailure(a Answer, service string) *keychain.Error {
 
 func (c *Client) faultHint(fault *netfault.Fault) string {
 	switch {
-	case fault.Kind == netfault.Untrusted:
+	case fault.Kind == netfault.Untrusted, fault.Kind == netfault.IssuerMissing:
 		return "if a proxy inspects TLS, trust its CA through SSL_CERT_FILE"
 	case c.metadata:
 		return "check that the node's metadata service runs, and that no network policy blocks it"

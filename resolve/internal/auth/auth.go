@@ -44,6 +44,8 @@ type Transport struct {
 	List bool
 	// Secrets gathers the tokens that are sent.
 	Secrets *Secrets
+	// Session, unless it is nil, takes the place of the handshake and the cache.
+	Session *Session
 
 	// The rest is what the call has learnt. Its next request starts from there.
 	cached      *method // the method that was taken from the cache, if any
@@ -83,6 +85,9 @@ func (s *Secrets) with(secrets ...string) []string {
 // RoundTrip implements http.RoundTripper. It returns the registry's most telling
 // response, or the *verdict.Failure that kept it from authenticating.
 func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
+	if t.Session != nil {
+		return t.asRuntime(req)
+	}
 	h := handshake{Transport: t, req: req}
 	resp, err := h.run()
 	// A client also quotes a response that is no failure, if it expects another status.

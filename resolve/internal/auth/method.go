@@ -96,7 +96,7 @@ func (t *Transport) checkRealm(from *http.Request, realm string) (guard.Referral
 	}
 	referral, blocked := t.Registry.Guards.Realm(from, u)
 	if blocked != nil {
-		return referral, verdict.New(verdict.NextHost, blocked)
+		return referral, verdict.Guarded(blocked)
 	}
 	return referral, nil
 }

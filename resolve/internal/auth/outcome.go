@@ -51,7 +51,7 @@ func (h *handshake) rank(f failedTry) rank.Rank {
 func (h *handshake) mostTelling() (*http.Response, error) {
 	slices.Reverse(h.failed)
 	best, _ := rank.Best(h.failed, h.rank)
-	if i := slices.IndexFunc(h.failed, func(f failedTry) bool { return f.method.kind == none }); i >= 0 && h.rootIsStricter(h.failed[i], best) {
+	if i := slices.IndexFunc(h.failed, func(f failedTry) bool { return f.method.kind == none }); i >= 0 && (h.rootIsStricter(h.failed[i], best) || h.wantsNoLogin(h.failed[i], best)) {
 		best = h.failed[i]
 	}
 	h.method = best.method
@@ -79,6 +79,11 @@ func (h *handshake) rootIsStricter(bare, best failedTry) bool {
 	}
 	v := bare.verdict()
 	return h.req.Method == http.MethodHead || v.Reason != keychain.NotFound || v.Next != verdict.NextCredential
+}
+
+// wantsNoLogin reports whether a web server forbids the request, and has given the same answer to a login that it never asked for.
+func (h *handshake) wantsNoLogin(bare, best failedTry) bool {
+	return len(h.offered) == 0 && bare.verdict().Reason == keychain.Blocked && best.resp != nil && bare.resp != nil && best.resp.StatusCode == bare.resp.StatusCode
 }
 
 func (h *handshake) discardFailed(except *http.Response) {

@@ -99,7 +99,7 @@ func (t *Transport) send(req *http.Request, scheme string) (*http.Response, erro
 		resp.Body = http.NoBody
 	}
 	if refusal := dial.End(resp, err); refusal != nil {
-		return nil, verdict.New(verdict.NextHost, refusal)
+		return nil, verdict.Guarded(refusal)
 	}
 	if err != nil {
 		return nil, verdict.NoResponse(req, &dial.Progress, err)

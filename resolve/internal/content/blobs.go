@@ -10,8 +10,10 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync/atomic"
 
 	v1 "github.com/google/go-containerregistry/pkg/v1"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/ctxchain/ctxchain/internal/netfault"
 	"github.com/ctxchain/ctxchain/internal/scrub"
@@ -19,82 +21,169 @@ import (
 	"github.com/ctxchain/ctxchain/resolve/internal/verdict"
 )
 
-// maxConfig is the largest config that is read whole. Of a larger one, only the start is.
-const maxConfig = 4 << 20
+const (
+	// maxConfig is the largest config that is read.
+	maxConfig = 16 << 20
+	// maxLayers is far more than a file system can stack.
+	maxLayers = 1000
+	// layersAtOnce is how many layers are asked for at a time.
+	layersAtOnce = 4
+)
 
-// checkContent reads an image's config and the start of one layer. listed is its
+// A manifest is the part of an image's manifest that a pull reads.
+type manifest struct {
+	SchemaVersion int
+	Config        descriptor
+	Layers        []descriptor
+}
+
+// A config is the part of an image's config that a pull reads. It has a platform's fields under the same names.
+type config struct {
+	v1.Platform
+	RootFS struct {
+		DiffIDs []string `json:"diff_ids"`
+	}
+}
+
+// checkContent reads an image's config and the start of each layer. listed is its
 // platform in an index, if it has one. It reports false if the node cannot run the image.
 func (c *Image) checkContent(m Manifest, listed *v1.Platform) (runs bool, _ *keychain.Error) {
-	image, err := v1.ParseManifest(bytes.NewReader(m.Body))
-	if err != nil {
+	var image manifest
+	if err := json.Unmarshal(m.Body, &image); err != nil {
 		return false, malformedContent("the manifest does not parse: " + scrub.Text(err.Error()))
 	}
 	var builtFor *v1.Platform
+	var failure *keychain.Error
 	switch {
+	case image.SchemaVersion == 1 && !c.Rules.Schema1:
+		failure = malformedContent("the manifest is of Docker's schema 1, which " + c.Rules.Name + " does not pull")
 	case image.SchemaVersion == 1:
 		builtFor, image.Layers = parseSchema1(m.Body)
-	case image.Config.Digest.Hex == "":
-		return false, malformedContent("the manifest names no config")
+	case image.Config.Digest == "":
+		failure = malformedContent("the manifest names no config")
 	default:
-		var failure *keychain.Error
-		if builtFor, failure = c.readConfig(image.Config); failure != nil {
-			c.Chosen = platformName(listed)
-			return false, failure
-		}
+		builtFor, failure = c.checkConfig(image)
 	}
+	if failure != nil {
+		c.Chosen = platformName(listed)
+		return false, failure
+	}
+	anyPlatform := listed == nil && c.entries == 0 && (c.Volume || isWasm(builtFor)) // with no index to choose from, a node takes what it is given
 	builtFor = cmp.Or(listed, builtFor)
 	c.offer(builtFor)
-	if c.rank(builtFor) < 0 {
+	if c.rank(builtFor) < 0 && !anyPlatform {
 		return false, nil
 	}
 	c.Chosen = platformName(builtFor)
-
-	// The last layer is the least likely to be shared with images that are in better shape.
-	for _, layer := range slices.Backward(image.Layers) {
-		if layer.Size != 0 && layer.Digest.Hex != "" && len(layer.URLs) == 0 && layer.MediaType.IsDistributable() {
-			_, failure := c.readBlob("layer", layer, false)
-			return failure == nil, failure
-		}
-	}
-	return true, nil
+	failure = c.checkLayers(image.Layers)
+	return failure == nil, failure
 }
 
-// readConfig returns the platform that a config names. An artifact's names none.
-func (c *Image) readConfig(d v1.Descriptor) (*v1.Platform, *keychain.Error) {
-	data := d.Data
-	if len(data) == 0 || !hasDigest(data, d.Digest.String()) {
-		var failure *keychain.Error
-		if data, failure = c.readBlob("config", d, d.Size <= maxConfig); failure != nil {
-			return nil, failure
-		}
+// checkConfig returns the platform that an image's config names, if it agrees with the layers.
+func (c *Image) checkConfig(image manifest) (*v1.Platform, *keychain.Error) {
+	d := image.Config
+	if !d.MediaType.IsConfig() && c.Volume {
+		c.Unknown = "the volume is an artifact and no image, and runtimes differ on which of those they mount"
+		return nil, nil
 	}
-	if failure := checkSize("config", data, d); failure != nil && d.Size <= maxConfig {
+	if !d.MediaType.IsConfig() {
+		return nil, notRunnable(fmt.Sprintf("its config has the type %q", scrub.Name(string(d.MediaType))))
+	}
+	data, failure := c.readConfig(d)
+	if failure != nil {
 		return nil, failure
 	}
-	if d.MediaType.IsConfig() && d.Size <= maxConfig && !json.Valid(data) {
+	var parsed config
+	if json.Unmarshal(data, &parsed) != nil {
 		return nil, malformedContent(fmt.Sprintf("the config %s has its digest, and does not parse", d.Digest))
 	}
-	// A config has these fields under the same names. The others are no concern of a pull.
-	var p v1.Platform
-	if json.Unmarshal(data, &p) == nil && p.Architecture != "" && !isUnknown(p) {
-		p.OS = cmp.Or(p.OS, "linux")
-		return &p, nil
+	layers := len(slices.DeleteFunc(slices.Clone(image.Layers), func(layer descriptor) bool { return !layer.isFileSystem() }))
+	switch listed := len(parsed.RootFS.DiffIDs); {
+	case isWasm(&parsed.Platform):
+	case layers == 0 && len(image.Layers) > 0:
+		return nil, notRunnable(fmt.Sprintf("its layer has the type %q", scrub.Name(string(image.Layers[0].MediaType))))
+	case listed != layers && !c.Rules.CountsDiffIDs:
+		c.Unknown = fmt.Sprintf("the config has %d diff_ids and the manifest %d layers, which %s refuses in some cases", listed, layers, c.Rules.Name)
+	case listed != layers:
+		return nil, malformedContent(fmt.Sprintf("the config has %d diff_ids, and the manifest %d layers", listed, layers))
+	case slices.ContainsFunc(parsed.RootFS.DiffIDs, func(id string) bool { return !IsDigest(id) }):
+		return nil, malformedContent("one of the config's diff_ids is no digest")
 	}
-	return nil, nil
+	if parsed.Architecture == "" || isUnknown(parsed.Platform) {
+		return nil, nil
+	}
+	parsed.OS = cmp.Or(parsed.OS, "linux")
+	return &parsed.Platform, nil
+}
+
+func notRunnable(why string) *keychain.Error {
+	const hint = "name a container image; a chart, a signature or another artifact cannot become a container"
+	return verdict.InvalidImage("this is an artifact and no image: " + why).WithHint(hint).Err
+}
+
+func (c *Image) readConfig(d descriptor) (data []byte, failure *keychain.Error) {
+	switch {
+	case d.Size > maxConfig:
+		return nil, pastLimit("the config is larger than the limit of 16 MiB")
+	case d.isInline():
+		data = d.Data
+	default:
+		data, failure = c.readBlob("config", d, true)
+	}
+	if failure != nil {
+		return nil, failure
+	}
+	return data, checkSize("config", data, d)
+}
+
+// checkLayers reads the start of each layer, and returns the failure of the first that has one.
+func (c *Image) checkLayers(layers []descriptor) *keychain.Error {
+	if len(layers) > maxLayers {
+		return pastLimit(fmt.Sprintf("the image has more than the limit of %d layers", maxLayers))
+	}
+	failures := make([]*keychain.Error, len(layers))
+	var failed atomic.Bool
+	var readers errgroup.Group
+	readers.SetLimit(layersAtOnce)
+	for i, layer := range layers {
+		if strings.Contains(string(layer.MediaType), "+encrypted") {
+			c.Unknown = "the image has encrypted layers, and the node's keys are not known here"
+		}
+		repeated := slices.ContainsFunc(layers[:i], func(earlier descriptor) bool { return earlier.Digest == layer.Digest && earlier.Size == layer.Size })
+		switch {
+		case len(layer.URLs) > 0:
+			c.Unknown = "a layer is at a URL of its own, which was not read"
+		case !repeated && !layer.isInline() && !failed.Load():
+			readers.Go(func() error {
+				if _, failures[i] = c.readBlob("layer", layer, false); failures[i] != nil {
+					failed.Store(true)
+				}
+				return nil
+			})
+		}
+	}
+	_ = readers.Wait() // the errors are in failures
+	return cmp.Or(failures...)
 }
 
 // readBlob reads and verifies a whole blob, or else reads its first byte. It uses
 // GET, since a HEAD may need less access and may not be redirected to the storage.
-func (c *Image) readBlob(part string, d v1.Descriptor, whole bool) (data []byte, _ *keychain.Error) {
-	failure := c.Read(part, d.Digest.String(), func(get Get) *verdict.Failure {
+func (c *Image) readBlob(part string, d descriptor, whole bool) (data []byte, _ *keychain.Error) {
+	if !IsDigest(d.Digest) {
+		return nil, malformedContent("the digest of a " + part + " does not parse")
+	}
+	failure := c.Read(part, d.Digest, func(get Get) *verdict.Failure {
 		header, limit := http.Header{"Accept-Encoding": {"identity"}}, int64(maxConfig)
 		if !whole {
 			header["Range"], limit = []string{"bytes=0-0"}, 1
 		}
-		resp, f := get("/blobs/"+d.Digest.String(), "", header)
+		resp, f := get("/blobs/"+d.Digest, "", header)
 		if f != nil && !whole && slices.Contains([]int{http.StatusBadRequest, http.StatusRequestedRangeNotSatisfiable, http.StatusNotImplemented}, f.Status) {
 			header.Del("Range") // a registry need not support it
-			resp, f = get("/blobs/"+d.Digest.String(), "", header)
+			resp, f = get("/blobs/"+d.Digest, "", header)
+		}
+		if f != nil && f.Status == http.StatusForbidden && keychain.Transient(f.Err) { // the URL is new, so it has not expired
+			return f.WithReason(keychain.Blocked).WithHint("check the storage's access rules, and the registry's own access to it")
 		}
 		if f != nil {
 			return f
@@ -107,10 +196,12 @@ func (c *Image) readBlob(part string, d v1.Descriptor, whole bool) (data []byte,
 			return verdict.NoResponse(resp.Request, new(netfault.Progress), err)
 		case verdict.IsWebPage(resp) && bytes.HasPrefix(data, []byte("<")):
 			return verdict.WebPage()
-		case !whole && size >= 0 && d.Size >= 0 && size != d.Size:
+		case !whole && size >= 0 && d.Size >= 0 && size != d.Size, whole && size >= 0 && size < d.Size && !hasDigest(data, d.Digest):
 			return verdict.InvalidImage(fmt.Sprintf("it has %d bytes, but is listed with %d", size, d.Size))
-		case len(data) == 0 && !whole, whole && !hasDigest(data, d.Digest.String()):
+		case len(data) == 0 && !whole && d.Size != 0, whole && !hasDigest(data, d.Digest):
 			return verdict.Malformed("its bytes are not those that the manifest describes")
+		case !whole && size < 0 && d.Size > 0:
+			c.unsized.Store(true)
 		}
 		return nil
 	})

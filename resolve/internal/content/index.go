@@ -6,15 +6,18 @@ package content
 import (
 	"bytes"
 	"cmp"
+	"encoding/json"
 	"fmt"
 	"math"
 	"net/http"
 	"slices"
 	"strings"
+	"sync/atomic"
 
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 	"github.com/google/go-containerregistry/pkg/v1/types"
 
+	"github.com/ctxchain/ctxchain/internal/node"
 	"github.com/ctxchain/ctxchain/internal/scrub"
 	"github.com/ctxchain/ctxchain/keychain"
 	"github.com/ctxchain/ctxchain/resolve/internal/verdict"
@@ -24,17 +27,29 @@ import (
 // It asks one host with one credential.
 type Get func(resource, query string, header http.Header) (*http.Response, *verdict.Failure)
 
-// An Image is the check of one image. It belongs to one goroutine, so it has no lock.
-type Image struct {
+// Options say what an image must be.
+type Options struct {
 	// Node is the platform that must run it, or nil for any.
-	Node *v1.Platform
-	// Read searches for an "entry", a "config" or a "layer". It calls use with one Get after another, until that returns nil.
+	Node  *v1.Platform
+	Rules node.Rules
+	// Volume means that it is to be mounted, and not run.
+	Volume bool
+}
+
+// An Image is the check of one image. It belongs to one goroutine, except while it reads layers.
+type Image struct {
+	Options
+	// Read searches for an "entry", a "config" or a "layer". It calls use with one Get after another,
+	// until that returns nil. It is called for several layers at once.
 	Read func(part, digest string, use func(Get) *verdict.Failure) *keychain.Error
 
 	// Offered are the platforms that Check has seen, and Chosen is the one that it has checked.
 	Offered []string
 	Chosen  string
-	entries int // how many manifests it has read besides the first
+	// Unknown, unless it is empty, says what Check could not verify of an image that has passed.
+	Unknown string
+	entries int         // how many manifests it has read besides the first
+	unsized atomic.Bool // a server did not state a layer's size
 }
 
 const (
@@ -49,18 +64,40 @@ const (
 // Check follows the top Manifest to the node's image, and checks its blobs.
 // See https://github.com/opencontainers/image-spec/blob/main/image-index.md.
 func (c *Image) Check(top Manifest) *keychain.Error {
+	if failure := c.checkContentType(top); failure != nil {
+		return failure
+	}
 	runs, failure := c.follow(top, nil)
+	if c.unsized.Load() {
+		c.Unknown = "the registry does not state the size of a layer"
+	}
 	if failure == nil && !runs {
 		return c.noPlatform()
 	}
 	return failure
 }
 
+// checkContentType fails if a runtime would take a manifest for something else, by the type that its response states.
+func (c *Image) checkContentType(m Manifest) *keychain.Error {
+	var fields struct {
+		SchemaVersion int
+		Manifests     []json.RawMessage
+	}
+	_ = json.Unmarshal(m.Body, &fields) // follow reports what does not parse
+	stated := types.MediaType(m.ContentType)
+	fits := (stated.IsImage() && len(fields.Manifests) == 0) || (stated.IsIndex() && fields.Manifests != nil)
+	if !c.Rules.ByContentType || fits || fields.SchemaVersion == 1 {
+		return nil
+	}
+	message := fmt.Sprintf("the manifest is served with the Content-Type %q, which is not its type, and %s goes by that", scrub.Name(m.ContentType), c.Rules.Name)
+	return verdict.InvalidImage(message).WithHint("have the registry, or the proxy in front of it, send the manifest's own media type").Err
+}
+
 // follow checks an image, or the one that an index has for the node. listed is
 // m's platform in an index, if it has one. It reports false if the node can run none.
 func (c *Image) follow(m Manifest, listed *v1.Platform) (runs bool, _ *keychain.Error) {
 	if bytes.Count(m.Body, []byte(",")) >= maxValues {
-		return false, malformedContent(fmt.Sprintf("the manifest has more than the limit of %d values", maxValues))
+		return false, pastLimit(fmt.Sprintf("the manifest has more than the limit of %d values", maxValues))
 	}
 	index, failure := parseIndex(m)
 	if failure != nil {
@@ -68,6 +105,9 @@ func (c *Image) follow(m Manifest, listed *v1.Platform) (runs bool, _ *keychain.
 	}
 	if index == nil {
 		return c.checkContent(m, listed)
+	}
+	if c.entries > 0 && !c.Rules.NestedIndexes {
+		return false, malformedContent("the index's entry is another index, which " + c.Rules.Name + " does not follow")
 	}
 
 	// A node reads only the best entry. The others are read to tell what is on
@@ -94,10 +134,10 @@ func (c *Image) follow(m Manifest, listed *v1.Platform) (runs bool, _ *keychain.
 }
 
 // candidates returns the entries that may serve the node, the best first. It adds the platforms of all to the report.
-func (c *Image) candidates(index *v1.IndexManifest) []v1.Descriptor {
-	var usable []v1.Descriptor
+func (c *Image) candidates(index *index) []descriptor {
+	var usable []descriptor
 	for _, d := range index.Manifests {
-		if isAttestation(d) || !isManifest(d.MediaType) {
+		if d.isAttestation() || !isManifest(d.MediaType) {
 			continue
 		}
 		if d.Platform != nil && d.Platform.Architecture == "" {
@@ -108,40 +148,44 @@ func (c *Image) candidates(index *v1.IndexManifest) []v1.Descriptor {
 			usable = append(usable, d)
 		}
 	}
-	slices.SortStableFunc(usable, func(a, b v1.Descriptor) int { return cmp.Compare(c.rank(a.Platform), c.rank(b.Platform)) })
+	slices.SortStableFunc(usable, func(a, b descriptor) int { return cmp.Compare(c.rank(a.Platform), c.rank(b.Platform)) })
 	return usable
 }
 
 // fetch reads a manifest that an index lists.
-func (c *Image) fetch(d v1.Descriptor) (m Manifest, _ *keychain.Error) {
+func (c *Image) fetch(d descriptor) (m Manifest, _ *keychain.Error) {
 	c.entries++
 	switch {
 	case c.entries > maxEntries:
-		return m, malformedContent(fmt.Sprintf("finding the image in its index takes more than the limit of %d manifests", maxEntries))
-	case d.Digest.Hex == "":
-		return m, malformedContent("an entry of the index has no digest")
+		return m, pastLimit(fmt.Sprintf("finding the image in its index takes more than the limit of %d manifests", maxEntries))
+	case !IsDigest(d.Digest):
+		return m, malformedContent("the digest of the index's entry does not parse")
 	}
-	failure := c.Read("entry", d.Digest.String(), func(get Get) (f *verdict.Failure) {
-		m, f = GetManifest(get, "", d.Digest.String())
+	failure := c.Read("entry", d.Digest, func(get Get) (f *verdict.Failure) {
+		m, f = GetManifest(get, "", d.Digest)
 		return f
 	})
-	if failure == nil && int64(len(signedPayload(m.Body))) != d.Size {
+	if failure == nil && c.Rules.ChecksEntries && int64(len(signedPayload(m.Body))) != d.Size {
 		failure = checkSize("entry", m.Body, d)
 	}
 	return m, failure
 }
 
 // checkSize fails where containerd would, with "failed size validation".
-func checkSize(part string, content []byte, d v1.Descriptor) *keychain.Error {
+func checkSize(part string, content []byte, d descriptor) *keychain.Error {
 	if int64(len(content)) == d.Size {
 		return nil
 	}
 	return malformedContent(fmt.Sprintf("the %s %s has %d bytes, but is listed with %d", part, d.Digest, len(content), d.Size))
 }
 
+// An index is the part of an image index that a pull reads.
+type index struct{ Manifests []descriptor }
+
 // parseIndex returns nil if m is not an index.
-func parseIndex(m Manifest) (*v1.IndexManifest, *keychain.Error) {
-	index, err := v1.ParseIndexManifest(bytes.NewReader(m.Body))
+func parseIndex(m Manifest) (*index, *keychain.Error) {
+	index := new(index)
+	err := json.Unmarshal(m.Body, index)
 	switch declared := types.MediaType(m.MediaType).IsIndex(); {
 	case err != nil && declared:
 		return nil, malformedContent("the index does not parse: " + scrub.Text(err.Error()))
@@ -149,15 +193,6 @@ func parseIndex(m Manifest) (*v1.IndexManifest, *keychain.Error) {
 		return index, nil
 	}
 	return nil, nil
-}
-
-// isAttestation follows https://docs.docker.com/build/metadata/attestations/attestation-storage/.
-func isAttestation(d v1.Descriptor) bool {
-	return d.Annotations["vnd.docker.reference.type"] == "attestation-manifest" || (d.Platform != nil && isUnknown(*d.Platform))
-}
-
-func isManifest(t types.MediaType) bool {
-	return t == "" || t.IsIndex() || t.IsImage() || t == types.DockerManifestSchema1 || t == types.DockerManifestSchema1Signed
 }
 
 // rank is negative if the node cannot run an image, and otherwise lowest for the
@@ -168,6 +203,8 @@ func (c *Image) rank(p *v1.Platform) int {
 		return math.MaxInt
 	case c.Node == nil:
 		return 0
+	case !c.Rules.Takes32Bit && cpuOf(*p).architecture != cpuOf(*c.Node).architecture:
+		return -1
 	}
 	return rankPlatform(*c.Node, *p)
 }
@@ -194,6 +231,9 @@ func (c *Image) noPlatform() *keychain.Error {
 func notFound(message, hint string) *keychain.Error {
 	return (&keychain.Error{Reason: keychain.NotFound, Message: message, Hint: hint}).ShowToTenant()
 }
+
+// pastLimit is for content that a runtime may take, and that would cost us too much to check.
+func pastLimit(message string) *keychain.Error { return verdict.Guarded(malformedContent(message)).Err }
 
 // malformedContent is for content that has its digest, and so is the same at every host.
 func malformedContent(message string) *keychain.Error { return verdict.InvalidImage(message).Err }

@@ -33,12 +33,16 @@ func AcceptManifests() http.Header {
 type Manifest struct {
 	Body              []byte
 	Digest, MediaType string
+	// ContentType and Size are what a response has stated, whatever Body says.
+	ContentType string
+	Size        int64
 }
 
 // Stated returns what the header of a response says about a manifest. Its Digest is empty unless that is a whole one.
 func Stated(resp *http.Response) (m Manifest) {
 	mediaType, _, _ := strings.Cut(resp.Header.Get("Content-Type"), ";")
 	m.MediaType = regname.Lower(strings.TrimSpace(mediaType))
+	m.ContentType, m.Size = m.MediaType, resp.ContentLength
 	if sum := resp.Header.Get(DigestHeader); IsDigest(sum) {
 		m.Digest = sum
 	}
@@ -52,7 +56,11 @@ func GetManifest(get Get, tag, sum string) (Manifest, *verdict.Failure) {
 		return Manifest{}, failure
 	}
 	defer resp.Body.Close()
-	return ReadManifest(resp, sum)
+	m, failure := ReadManifest(resp, sum)
+	if failure != nil && verdict.IsWebPage(resp) {
+		return m, verdict.WebPage()
+	}
+	return m, failure
 }
 
 // ReadManifest takes the manifest of a successful GET, and checks its digest. That is
@@ -69,6 +77,8 @@ func ReadManifest(resp *http.Response, asked string) (Manifest, *verdict.Failure
 	switch {
 	case !parses && hasDigest(m.Body, m.Digest):
 		return m, verdict.InvalidImage("the manifest has its digest, and does not parse")
+	case !parses && verdict.IsWebPage(resp) && resp.Request.Response != nil: // a redirect has led to it, as to a login page
+		return m, verdict.WebPage()
 	case !parses:
 		return m, verdict.Malformed("the registry's response is not a manifest")
 	case m.Digest == "":
@@ -96,14 +106,14 @@ func hasDigest(data []byte, sum string) bool {
 // parseSchema1 reads Docker's first format of manifest, which go-containerregistry has no parser for:
 // https://github.com/distribution/distribution/blob/v2.8.3/docs/spec/manifest-v2-1.md.
 // It returns the platform, if it is stated, and the layers. Their sizes are not known, and are -1.
-func parseSchema1(body []byte) (builtFor *v1.Platform, layers []v1.Descriptor) {
+func parseSchema1(body []byte) (builtFor *v1.Platform, layers []descriptor) {
 	var m struct {
 		Architecture string
-		FSLayers     []struct{ BlobSum v1.Hash }
+		FSLayers     []struct{ BlobSum string }
 	}
 	_ = json.Unmarshal(body, &m) // whatever can be read is checked
 	for _, layer := range slices.Backward(m.FSLayers) {
-		layers = append(layers, v1.Descriptor{Digest: layer.BlobSum, Size: -1})
+		layers = append(layers, descriptor{Digest: layer.BlobSum, Size: -1})
 	}
 	if m.Architecture != "" {
 		builtFor = &v1.Platform{OS: "linux", Architecture: m.Architecture}

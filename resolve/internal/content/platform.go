@@ -33,6 +33,9 @@ func platformName(p *v1.Platform) string { return scrub.Name(cmp.Or(p, new(v1.Pl
 // isUnknown recognises the platform that BuildKit gives to an attestation.
 func isUnknown(p v1.Platform) bool { return p.OS == "unknown" || p.Architecture == "unknown" }
 
+// isWasm recognises the platform of a WebAssembly module, which is not the node's own. p may be nil.
+func isWasm(p *v1.Platform) bool { return p != nil && strings.HasPrefix(p.Architecture, "wasm") }
+
 // rankPlatform is negative if a node cannot run an image, as containerd decides it. Of several
 // that it can run, it prefers the one with the lowest rank. See
 // https://github.com/opencontainers/image-spec/blob/main/image-index.md#platform-variants.

@@ -9,6 +9,8 @@ import (
 	"net/url"
 	"slices"
 	"strings"
+
+	"github.com/google/go-containerregistry/pkg/v1/remote/transport"
 )
 
 // The limits of a search for near tags.
@@ -27,15 +29,17 @@ func IsTag(s string) bool {
 
 // A tagList gathers the pages of a repository's tags.
 type tagList struct {
-	get     Get
-	missing string
-	tags    []string
-	bytes   int64
+	get          Get
+	missing      string
+	tags         []string
+	bytes        int64
+	noRepository bool
 }
 
 // NearTags returns the tags that resemble a missing one, of those that can be listed within the limits.
+// It reports false if the registry says that there is no such repository.
 // See https://github.com/opencontainers/distribution-spec/blob/main/spec.md#listing-tags.
-func NearTags(ctx context.Context, get Get, missing string) []string {
+func NearTags(ctx context.Context, get Get, missing string) (near []string, exists bool) {
 	l := tagList{get: get, missing: missing}
 	next := l.page(ctx, url.Values{"n": {tagsPerPage}})
 	pages := 1
@@ -48,7 +52,7 @@ func NearTags(ctx context.Context, get Get, missing string) []string {
 	for ; next != nil && pages < maxTagPages; pages++ {
 		next = l.page(ctx, next)
 	}
-	return nearest(missing, l.tags)
+	return nearest(missing, l.tags), !l.noRepository
 }
 
 // page adds the tags of one page, and returns the query for the next, or nil.
@@ -59,6 +63,7 @@ func (l *tagList) page(ctx context.Context, query url.Values) url.Values {
 	query.Del("ns") // Get adds it
 	resp, failure := l.get("/tags/list", query.Encode(), http.Header{})
 	if failure != nil {
+		l.noRepository = l.bytes == 0 && failure.Code == string(transport.NameUnknownErrorCode)
 		return nil
 	}
 	defer resp.Body.Close()

@@ -47,9 +47,9 @@ func Watch(req *http.Request, base http.RoundTripper) *Dial {
 	hooks := d.Hooks()
 	hooks.GotConn = d.gotConn
 	if standard, known := base.(*http.Transport); known {
-		d.proxied.Store(usesProxy(standard.Proxy, req))
+		d.proxied.Store(d.usesProxy(standard.Proxy, req))
 	} else {
-		hooks.GetConn, d.proxiedIfHTTP2 = d.noticeProxy, usesProxy(http.ProxyFromEnvironment, req)
+		hooks.GetConn, d.proxiedIfHTTP2 = d.noticeProxy, d.usesProxy(http.ProxyFromEnvironment, req)
 	}
 	ctx := httptrace.WithClientTrace(context.WithValue(req.Context(), dialKey{}, d), hooks)
 	if d.referral != (Referral{}) && !isAddress(req.URL.Host) { // the spelling of an address has said all
@@ -65,11 +65,15 @@ func isAddress(host string) bool {
 	return err == nil
 }
 
-func usesProxy(proxy func(*http.Request) (*url.URL, error), req *http.Request) bool {
+// usesProxy also notes the proxy, for the text of a failure.
+func (d *Dial) usesProxy(proxy func(*http.Request) (*url.URL, error), req *http.Request) bool {
 	if proxy == nil {
 		return false
 	}
 	u, _ := proxy(req) // the transport reports any error
+	if u != nil {
+		d.Proxy, d.Target = u.Host, req.URL.Host
+	}
 	return u != nil
 }
 

@@ -52,7 +52,7 @@ func (t *Transport) follow(req *http.Request, resp *http.Response) (*http.Reques
 	}
 	referral, blocked := t.Guards.Redirect(resp.Request, to, verdict.ReadsBlob(req))
 	if blocked != nil {
-		return nil, verdict.New(verdict.NextHost, blocked)
+		return nil, verdict.Guarded(blocked)
 	}
 
 	next := req.Clone(referral.Mark(req.Context()))

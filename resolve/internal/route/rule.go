@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"regexp"
 	"slices"
+	"strings"
 
 	"github.com/ctxchain/ctxchain/internal/regname"
 	"github.com/ctxchain/ctxchain/internal/scrub"
@@ -24,6 +25,8 @@ type Rule struct {
 	Source string
 	// Targets are asked in order. The registry itself is asked only if it is among them.
 	Targets []Target
+	// Invalid, unless it is nil, is why Source cannot be used. It is the error of every name to which this rule applies.
+	Invalid error
 	// Blocked forbids contacting any name to which this rule applies.
 	Blocked bool
 	// CatchAll marks a rule that was not written for this registry in particular.
@@ -144,7 +147,7 @@ func (t *Target) rename(rest string) string {
 	}
 	for _, rewrite := range t.Rewrites {
 		if renamed := rewrite.Pattern.ReplaceAllString(rest, rewrite.Replacement); renamed != rest {
-			return renamed
+			return strings.Join(strings.FieldsFunc(renamed, func(r rune) bool { return r == '/' }), "/") // containerd drops empty segments
 		}
 	}
 	return t.Path + rest

@@ -5,6 +5,7 @@ import (
 	"crypto/tls"
 	"fmt"
 	"io"
+	"maps"
 	"net/http"
 	"slices"
 	"time"
@@ -64,6 +65,11 @@ func (s *Settings) ClientCertificate(request *tls.CertificateRequestInfo) (*tls.
 	return new(tls.Certificate), nil
 }
 
+// HasIdentity reports whether s has a client certificate, a header or a login.
+func (s *Settings) HasIdentity() bool {
+	return s.ClientCertificates != nil || len(s.Header) > 0 || s.Login != nil
+}
+
 // WithoutIdentity returns a copy with no client certificate, header or login.
 func (s Settings) WithoutIdentity() *Settings {
 	s.ClientCertificates, s.Header, s.Login, s.LoginSource = nil, nil, nil, ""
@@ -83,8 +89,9 @@ func (s *Settings) Over(base *Settings) *Settings {
 	if s.ClientCertificates == nil {
 		merged.ClientCertificates = base.ClientCertificates
 	}
-	if len(s.Header) == 0 {
-		merged.Header = base.Header
+	if len(base.Header) > 0 {
+		merged.Header = base.Header.Clone()
+		maps.Copy(merged.Header, s.Header)
 	}
 	if s.Login == nil {
 		merged.Login, merged.LoginSource = base.Login, base.LoginSource

@@ -34,6 +34,8 @@ type Spec struct {
 	Networks []Network
 
 	ShortNames ShortNames
+	// NodeFiles may be nil.
+	NodeFiles NodeFiles
 }
 
 // A Network gives settings to a range of IP addresses.
@@ -93,7 +95,7 @@ func blocked(registry, repository, source string) error {
 // The repository is empty for a request that has none, such as for the catalog.
 //
 // If nothing names the registry, the result is nil, nil: go straight to it with
-// the Defaults. The error is a [BlockedError], or says that a rewrite gives an invalid name.
+// the Defaults. The error is a [BlockedError], or says that a rewrite or the registry's file is invalid.
 func (t *Table) Endpoints(registry, repository string, purpose Purpose) ([]Endpoint, error) {
 	if t.isEmpty() {
 		return nil, nil
@@ -101,6 +103,9 @@ func (t *Table) Endpoints(registry, repository string, purpose Purpose) ([]Endpo
 	s := t.state
 	rules := s.rulesFor(registry, repository)
 	slices.SortStableFunc(rules, func(a, b applied) int { return b.rank() - a.rank() })
+	if i := slices.IndexFunc(rules, func(rule applied) bool { return rule.Invalid != nil }); i >= 0 {
+		return nil, rules[i].Invalid
+	}
 	if len(rules) > 0 && purpose != Direct {
 		return t.pull(rules, registry, repository, purpose)
 	}

@@ -79,6 +79,8 @@ func (x Explainer) Explain(resp *http.Response, err error) *Failure {
 		}
 	case f.Reason == keychain.TLSFailure:
 		faultAdvice[netfault.ClientCertificate].give(f.Err)
+	case body.isPage && f.Reason == keychain.Blocked && strings.HasPrefix(body.title, strconv.Itoa(status)):
+		advice{text: "a web server forbids this, and asks for no login; check which addresses its rules let in"}.give(f.Err)
 	case status == http.StatusProxyAuthRequired, body.isPage && f.Reason == keychain.Blocked:
 		checkProxy.give(f.Err)
 	case from == redirectTarget && f.Reason == keychain.Blocked && (isRefusal(resp, body) || hidesFromGuests(resp, body)):
@@ -210,6 +212,7 @@ var checkProxy = advice{"", "a proxy or web filter may be in the way; check its 
 var faultAdvice = map[netfault.Kind]advice{
 	netfault.ProxyDenied:       {"", "check the proxy's rules, and its login in the proxy variables", true},
 	netfault.Untrusted:         {hint.TrustCA, "if it uses a private CA, trust that through resolve.Options.Hosts or SSL_CERT_FILE", true},
+	netfault.IssuerMissing:     {"", "have the server send its intermediate certificate too; if a private root has signed it, trust that", false},
 	netfault.WrongName:         {"", "use a name that is in the certificate, or have one issued for this name", false},
 	netfault.Expired:           {"", "renew the certificate, or correct this machine's clock", false},
 	netfault.ClientCertificate: {hint.ClientCertificate, "give a client certificate for this host in resolve.Options.Hosts", true},

@@ -69,6 +69,13 @@ func (f *Failure) WithHint(text string) *Failure {
 	return f
 }
 
+// WithReason returns a copy of f with another Reason.
+func (f *Failure) WithReason(reason keychain.Reason) *Failure {
+	f = f.Copy()
+	f.Reason, f.Err.Reason = reason, reason
+	return f
+}
+
 // Error returns the text of Err.
 func (f *Failure) Error() string { return f.Err.Error() }
 
@@ -78,6 +85,16 @@ func (f *Failure) Unwrap() error { return f.Err }
 // New returns a failure that a layer has found for itself.
 func New(next Next, err *keychain.Error) *Failure {
 	return &Failure{Verdict: Verdict{Next: next, Reason: err.Reason}, Err: err, Summary: err.Message}
+}
+
+// ErrGuarded is the cause of a failure that is due to a guard or a limit which a container runtime does not have.
+var ErrGuarded = errors.New("stopped by one of the library's own guards or limits")
+
+// Guarded returns the failure for a refusal by such a guard or limit.
+func Guarded(refusal *keychain.Error) *Failure {
+	own := *refusal
+	own.Err = ErrGuarded
+	return New(NextHost, &own)
 }
 
 // Plain returns a failure whose message is in fixed words, so that anybody may read it.
@@ -157,5 +174,5 @@ func FaultOf(err error) netfault.Fault {
 }
 
 // TokenRedirected is the failure of a token request that has gone to another host without its credential, or would have.
-var TokenRedirected = Plain(NextHost, keychain.Blocked, "the registry's token endpoint redirects to another host, and the credential may not follow").
+var TokenRedirected = Guarded(Plain(NextHost, keychain.Blocked, "the registry's token endpoint redirects to another host, and the credential may not follow").Err).
 	WithHint("make the registry name that host as its realm")

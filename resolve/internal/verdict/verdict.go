@@ -126,8 +126,9 @@ func isPolicy(resp *http.Response, body *heldBody) bool {
 	case http.StatusPreconditionFailed: // Harbor's status for a vulnerable or unsigned image
 		header := resp.Request.Header
 		return header.Get("If-Match")+header.Get("If-None-Match")+header.Get("If-Unmodified-Since") == ""
-	case http.StatusForbidden: // a web server's stock page is its way to refuse a login
-		return body.isPage && !strings.HasPrefix(body.title, strconv.Itoa(http.StatusForbidden))
+	case http.StatusForbidden: // a web server's stock page is its way to refuse a login, but not to ask for one
+		unasked := partyOf(resp.Request) == registry && resp.Request.Header.Get("Authorization")+resp.Header.Get("WWW-Authenticate") == ""
+		return body.isPage && (unasked || !strings.HasPrefix(body.title, strconv.Itoa(http.StatusForbidden)))
 	}
 	return false
 }

@@ -1,0 +1,184 @@
+package podcheck
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/ctxchain/ctxchain/internal/kubename"
+	"github.com/ctxchain/ctxchain/internal/node"
+	"github.com/ctxchain/ctxchain/providers/cluster"
+)
+
+// maxSecrets is how many secrets are read for one pod, and how many logins are tried for one image.
+const maxSecrets = 100
+
+// A secret is a pull secret as the kubelet reads it.
+type secret struct {
+	name    string
+	object  cluster.Secret
+	missing bool
+	logins  []node.Login
+	broken  error
+}
+
+// A keyring holds the logins that the kubelet has for a pod.
+type keyring struct {
+	secrets []secret
+	ofNode  []node.Login
+	// unread is why it may lack some, and what names the object.
+	unread error
+	what   string
+}
+
+// lookup returns the logins that the kubelet tries for a repository, in its order.
+func (k keyring) lookup(repository string) []node.Login {
+	return slices.Concat(node.Lookup(k.ofPod(), repository), node.Lookup(k.ofNode, repository))
+}
+
+func (k keyring) ofPod() (logins []node.Login) {
+	for _, s := range k.secrets {
+		logins = append(logins, s.logins...)
+	}
+	return logins
+}
+
+func (k keyring) passwords() (passwords []string) {
+	for _, login := range slices.Concat(k.ofPod(), k.ofNode) {
+		passwords = append(passwords, login.Config.Password)
+	}
+	return passwords
+}
+
+func (u *use) accountName() string {
+	return cmp.Or(u.pod.Spec.ServiceAccountName, u.pod.Spec.DeprecatedServiceAccount, "default")
+}
+
+// listed returns the names of the secrets that the pod itself lists.
+func (u *use) listed() (names []string) {
+	for _, reference := range u.pod.Spec.ImagePullSecrets {
+		names = append(names, reference.Name)
+	}
+	return names
+}
+
+// readKeyring reads the pod's secrets. The API server gives a new pod those of its ServiceAccount only if it lists none.
+func (u *use) readKeyring(ctx context.Context) keyring {
+	names := u.listed()
+	if !u.exists && names == nil {
+		account, err := u.ServiceAccount(ctx, u.pod.Namespace, u.accountName())
+		if err != nil && !errors.Is(err, cluster.ErrNotFound) {
+			return keyring{unread: err, what: "serviceaccount " + u.pod.Namespace + "/" + u.accountName()}
+		}
+		names = account.PullSecrets
+	}
+	return u.keyringOf(ctx, names)
+}
+
+func (u *use) keyringOf(ctx context.Context, names []string) (k keyring) {
+	k.ofNode, _ = node.ParseLogins("the node's config.json", u.opts.NodeDockerConfig, false) // the kubelet goes on without a broken one
+	for _, name := range validNames(names) {
+		if len(k.secrets) == maxSecrets {
+			k.unread, k.what = errors.New("the pod has more than the limit of 100"), "each secret"
+			break
+		}
+		s, err := u.readSecret(ctx, u.pod.Namespace, name)
+		if err != nil && k.unread == nil {
+			k.unread, k.what = err, u.sourceOf(name)
+		}
+		k.secrets = append(k.secrets, s)
+	}
+	if k.unread == nil && len(k.lookup(u.name.Name())) > maxSecrets {
+		k.unread, k.what = errors.New("more than the limit of 100 match the image"), "each login"
+	}
+	return k
+}
+
+// validNames drops repeats, and what no secret can be called. The API server lets a tenant write any text there.
+func validNames(names []string) (valid []string) {
+	for _, name := range names {
+		if kubename.Valid(name) && len(valid) <= maxSecrets && !slices.Contains(valid, name) {
+			valid = append(valid, name)
+		}
+	}
+	return valid
+}
+
+func (u *use) sourceOf(name string) string { return secretSource(u.pod.Namespace, name) }
+
+func secretSource(namespace, name string) string { return fmt.Sprintf("secret %s/%s", namespace, name) }
+
+func (r *run) readSecret(ctx context.Context, namespace, name string) (secret, error) {
+	return r.secrets.get(objectKey{namespace, name}, func() (secret, error) {
+		object, err := r.fetchSecret(ctx, namespace, name)
+		s := secret{name: name, object: object, missing: errors.Is(err, cluster.ErrNotFound)}
+		if s.missing {
+			return s, nil
+		}
+		legacy := object.Type == string(corev1.SecretTypeDockercfg)
+		data := object.Data[corev1.DockerConfigJsonKey]
+		if legacy {
+			data = object.Data[corev1.DockerConfigKey]
+		}
+		if s.isForPulls() && len(data) > 0 {
+			s.logins, s.broken = node.ParseLogins(secretSource(namespace, name), data, legacy)
+		}
+		return s, err
+	})
+}
+
+func (s secret) isForPulls() bool {
+	return s.object.Type == string(corev1.SecretTypeDockerConfigJson) || s.object.Type == string(corev1.SecretTypeDockercfg)
+}
+
+func (r *run) fetchSecret(ctx context.Context, namespace, name string) (cluster.Secret, error) {
+	for _, s := range slices.Backward(r.req.Secrets) {
+		if s.Namespace == namespace && s.Name == name {
+			data := map[string][]byte{}
+			maps.Copy(data, s.Data)
+			for key, text := range s.StringData {
+				data[key] = []byte(text)
+			}
+			return cluster.Secret{Type: string(s.Type), Data: data}, nil
+		}
+	}
+	if r.reader == nil {
+		return cluster.Secret{}, cluster.ErrNotFound
+	}
+	ctx, cancel := r.withTimeout(ctx)
+	defer cancel()
+	return r.reader.Secret(ctx, namespace, name)
+}
+
+// Secret and ServiceAccount make a run a cluster.Reader, of the request's objects and then the cluster's.
+func (r *run) Secret(ctx context.Context, namespace, name string) (cluster.Secret, error) {
+	s, err := r.readSecret(ctx, namespace, name)
+	if s.missing {
+		err = cluster.ErrNotFound
+	}
+	return s.object, err
+}
+
+func (r *run) ServiceAccount(ctx context.Context, namespace, name string) (cluster.ServiceAccount, error) {
+	return r.accounts.get(objectKey{namespace, name}, func() (account cluster.ServiceAccount, _ error) {
+		for _, a := range slices.Backward(r.req.ServiceAccounts) {
+			if a.Namespace == namespace && a.Name == name {
+				for _, reference := range a.ImagePullSecrets {
+					account.PullSecrets = append(account.PullSecrets, reference.Name)
+				}
+				return account, nil
+			}
+		}
+		if r.reader == nil || !kubename.Valid(name) {
+			return account, cluster.ErrNotFound
+		}
+		ctx, cancel := r.withTimeout(ctx)
+		defer cancel()
+		return r.reader.ServiceAccount(ctx, namespace, name)
+	})
+}
