@@ -4,10 +4,11 @@
 //
 // This package holds nothing but the overview. The parts are:
 //
-//   - [github.com/ctxchain/ctxchain/resolve]: tag to digest, a check of whether a
-//     pull would work, and a transport for any registry client. Start here.
+//   - [github.com/ctxchain/ctxchain/resolve]: tag to digest, a check of whether an
+//     image is whole, and a transport for any registry client. Start here.
 //   - [github.com/ctxchain/ctxchain/resolve/hosts]: the node's mirrors, rewrites
 //     and TLS settings.
+//   - [github.com/ctxchain/ctxchain/podcheck]: whether a pod's node would pull its images.
 //   - [github.com/ctxchain/ctxchain/keychain]: the chain, which owns deadlines,
 //     caching, backoff and health; its errors; and the Provider interface.
 //   - [github.com/ctxchain/ctxchain/providers]: pull secrets, Docker config, ECR,

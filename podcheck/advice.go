@@ -95,7 +95,7 @@ func (u *use) worksWith(ctx context.Context, logins []node.Login) bool {
 
 // nearMisses returns the pod's logins that are meant for a repository, and that the kubelet does not take for the image's.
 func (u *use) nearMisses(repository string) (near []node.Login) {
-	matched := u.keyring.lookup(u.name.Name())
+	matched := u.keyring.matched
 	for _, login := range u.keyring.ofPod() {
 		file := authfile.New(map[string]authn.AuthConfig{login.Key: *login.Config})
 		if !slices.Contains(matched, login) && authfile.Kubelet(repository, file) != nil && len(near) < maxSecrets {
@@ -123,7 +123,7 @@ func (u *use) misspeltKey(ctx context.Context) advice {
 }
 
 func (u *use) staleLogin(ctx context.Context) advice {
-	matched := u.keyring.lookup(u.name.Name())
+	matched := u.keyring.matched
 	if matched == nil || !u.worksWith(ctx, nil) {
 		return advice{}
 	}
@@ -138,7 +138,7 @@ func (u *use) staleLogin(ctx context.Context) advice {
 
 func (u *use) unusedAccount(ctx context.Context) advice {
 	account, _ := u.ServiceAccount(ctx, u.pod.Namespace, u.accountName()) // one that cannot be read has no secret to offer
-	logins := u.keyringOf(ctx, account.PullSecrets).lookup(u.name.Name())
+	logins := u.keyringOf(ctx, account.PullSecrets).matched
 	if u.isStatic() || logins == nil || !u.worksWith(ctx, logins) {
 		return advice{}
 	}
@@ -157,6 +157,10 @@ func (u *use) keyOfMirror(context.Context) advice {
 		near := slices.DeleteFunc(u.keyring.ofPod(), func(l node.Login) bool { return authfile.Host(l.Key) != regname.Host(host.Host) })
 		isCRIO := strings.HasPrefix(u.failed.runtime, string(node.CRIO))
 		forCRIO := "put the mirror's login in the node's own auth file, which global_auth_file names in crio.conf"
+		hasLogin := slices.ContainsFunc(u.keyring.ofNode, func(l node.Login) bool { return authfile.Host(l.Key) == regname.Host(host.Host) })
+		if isCRIO && (hasLogin || (u.opts.NodeDockerConfig == nil && !u.opts.SameNetwork)) { // on OpenShift, the kubelet's file is CRI-O's too
+			u.verdict.Unknown = cmp.Or(u.verdict.Unknown, "CRI-O's own auth file may have a login for the mirror")
+		}
 		switch {
 		case len(near) > 0:
 			a := advice{fmt.Sprintf("the mirror %s wants a login, and %s has one for it, but the kubelet matches keys only to the image's own registry, %s", host.Host, near[0].Source, u.registry()), forCRIO}
@@ -203,7 +207,7 @@ func (u *use) adviseOnLogins(ctx context.Context) advice {
 
 // refusedLogin is for a login that matches the image, and has not got in.
 func (u *use) refusedLogin() advice {
-	matched := u.keyring.lookup(u.name.Name())
+	matched := u.keyring.matched
 	for _, step := range u.verdict.Error.Trace {
 		if step.Outcome != keychain.OutcomeRefused || step.Provider == "" {
 			continue

@@ -4,6 +4,8 @@
 //
 // It reads pull secrets, ServiceAccounts, nodes and events, and changes nothing. A verdict names
 // the node's files and logins, so it is for the operator, and not for a tenant.
+//
+// It is a diagnosis, and enforces nothing: whoever writes a pod can make its outcome Unknown.
 package podcheck
 
 import (
@@ -36,9 +38,9 @@ type Options struct {
 	// NodeLogins are the node's own sources of logins, such as its plugins, loaded with kubeletplugin.Options.Exact.
 	// Without any, a cloud registry's refusal decides nothing, since a node there mostly has an identity.
 	NodeLogins []keychain.Provider
-	// Chain configures the chain of NodeLogins.
+	// Chain configures the chain of NodeLogins. An image that its Allow refuses is not looked for, and is Unknown.
 	Chain keychain.Options
-	// NodeDockerConfig is the content of the node's own config.json, which serves every pod.
+	// NodeDockerConfig is the content of the node's own config.json, which serves every pod, whatever Chain says.
 	NodeDockerConfig []byte
 	// Runtime and Platform take the place of what the nodes report. They are as in [resolve.NodeOptions], like the two after them.
 	Runtime, Platform     string

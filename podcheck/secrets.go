@@ -15,8 +15,12 @@ import (
 	"github.com/ctxchain/ctxchain/providers/cluster"
 )
 
-// maxSecrets is how many secrets are read for one pod, and how many logins are tried for one image.
-const maxSecrets = 100
+const (
+	// maxSecrets is how many secrets are read for one pod, and how many logins are tried for one image.
+	maxSecrets = 100
+	// maxKeys is how many keys one pod's secrets may have together.
+	maxKeys = 20_000
+)
 
 // A secret is a pull secret as the kubelet reads it.
 type secret struct {
@@ -31,14 +35,10 @@ type secret struct {
 type keyring struct {
 	secrets []secret
 	ofNode  []node.Login
+	matched []node.Login // those that the kubelet tries for the image, in its order
 	// unread is why it may lack some, and what names the object.
 	unread error
 	what   string
-}
-
-// lookup returns the logins that the kubelet tries for a repository, in its order.
-func (k keyring) lookup(repository string) []node.Login {
-	return slices.Concat(node.Lookup(k.ofPod(), repository), node.Lookup(k.ofNode, repository))
 }
 
 func (k keyring) ofPod() (logins []node.Login) {
@@ -82,19 +82,23 @@ func (u *use) readKeyring(ctx context.Context) keyring {
 
 func (u *use) keyringOf(ctx context.Context, names []string) (k keyring) {
 	k.ofNode, _ = node.ParseLogins("the node's config.json", u.opts.NodeDockerConfig, false) // the kubelet goes on without a broken one
+	keys := 0
 	for _, name := range validNames(names) {
-		if len(k.secrets) == maxSecrets {
-			k.unread, k.what = errors.New("the pod has more than the limit of 100"), "each secret"
-			break
+		if ctx.Err() != nil {
+			return keyring{unread: ctx.Err(), what: u.sourceOf(name)}
 		}
 		s, err := u.readSecret(ctx, u.pod.Namespace, name)
 		if err != nil && k.unread == nil {
 			k.unread, k.what = err, u.sourceOf(name)
 		}
-		k.secrets = append(k.secrets, s)
+		k.secrets, keys = append(k.secrets, s), keys+len(s.logins)
+		if len(k.secrets) > maxSecrets || keys > maxKeys {
+			return keyring{unread: errors.New("they are past the limit of 100 secrets or 20,000 keys"), what: "the pod's secrets"}
+		}
 	}
-	if k.unread == nil && len(k.lookup(u.name.Name())) > maxSecrets {
-		k.unread, k.what = errors.New("more than the limit of 100 match the image"), "each login"
+	k.matched = slices.Concat(node.Lookup(k.ofPod(), u.name.Name()), node.Lookup(k.ofNode, u.name.Name()))
+	if len(k.matched) > maxSecrets {
+		return keyring{unread: errors.New("more than the limit of 100 logins match the image"), what: "the pod's secrets"}
 	}
 	return k
 }
@@ -174,7 +178,7 @@ func (r *run) ServiceAccount(ctx context.Context, namespace, name string) (clust
 				return account, nil
 			}
 		}
-		if r.reader == nil || !kubename.Valid(name) {
+		if r.reader == nil {
 			return account, cluster.ErrNotFound
 		}
 		ctx, cancel := r.withTimeout(ctx)

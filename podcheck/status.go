@@ -102,8 +102,11 @@ func (u *use) hasRun() bool {
 	return !u.volume && u.waiting() == nil && slices.ContainsFunc(u.statuses(), func(s corev1.ContainerStatus) bool {
 		// After a pod's image is changed, its status still shows the old one. A runtime may also report another of an image's names.
 		ran, err := reference.ParseDockerRef(s.Image)
-		changed := err == nil && u.name != nil && ran.String() != u.name.String() && u.pod.Generation != 1 && !strings.Contains(u.image, "@")
-		return s.ImageID != "" && !changed
+		same := err != nil || ran.String() == fmt.Sprint(u.name)
+		if _, digest, pinned := strings.Cut(u.image, "@"); pinned {
+			same = strings.HasSuffix(s.ImageID, digest)
+		}
+		return s.ImageID != "" && (same || u.pod.Generation == 1)
 	})
 }
 

@@ -5,6 +5,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net"
+	"net/url"
 	"slices"
 	"strings"
 
@@ -13,6 +15,7 @@ import (
 
 	"github.com/ctxchain/ctxchain/internal/cloudhost"
 	"github.com/ctxchain/ctxchain/internal/errs"
+	"github.com/ctxchain/ctxchain/internal/kubename"
 	"github.com/ctxchain/ctxchain/internal/node"
 	"github.com/ctxchain/ctxchain/internal/ptr"
 	"github.com/ctxchain/ctxchain/internal/regname"
@@ -43,7 +46,9 @@ type use struct {
 // usesOf lists a pod's images.
 func (r *run) usesOf(pod *corev1.Pod, exists bool) (uses []*use) {
 	add := func(name, image string, policy corev1.PullPolicy, volume bool) {
-		policy = cmp.Or(policy, defaultPolicy(image))
+		if policy != corev1.PullAlways && policy != corev1.PullIfNotPresent && policy != corev1.PullNever {
+			policy = defaultPolicy(image)
+		}
 		i := slices.IndexFunc(uses, func(u *use) bool { return u.image == image && u.policy == policy && u.volume == volume })
 		if i < 0 {
 			i, uses = len(uses), append(uses, &use{run: r, pod: pod, exists: exists, image: image, policy: policy, volume: volume})
@@ -79,6 +84,11 @@ func defaultPolicy(image string) corev1.PullPolicy {
 func (u *use) judge(ctx context.Context) Verdict {
 	v := &u.verdict
 	*v = Verdict{Pod: u.pod, Report: resolve.Report{Image: resolve.Image{Input: scrub.Name(u.image)}}}
+	if !kubename.Valid(u.pod.Namespace) || !kubename.Valid(u.accountName()) {
+		u.fail(keychain.InvalidConfig, "the pod's namespace or ServiceAccount is missing, or is not a Kubernetes name", "correct it; in a webhook, give the pod the request's namespace")
+		v.Outcome, v.Unknown = Unknown, "the pod's secrets cannot be found"
+		return *v
+	}
 	var err error
 	if u.name, err = reference.ParseDockerRef(u.image); err != nil {
 		u.fail(keychain.InvalidReference, "the kubelet cannot parse the image's name, and calls that InvalidImageName",
@@ -121,7 +131,7 @@ func (u *use) pull(ctx context.Context) {
 	}
 	var works []target
 	for _, t := range u.place.targets {
-		report, err := u.pullWith(ctx, t, u.keyring.lookup(u.name.Name()))
+		report, err := u.pullWith(ctx, t, u.keyring.matched)
 		v.Unknown = cmp.Or(v.Unknown, report.Unknown)
 		if err == nil {
 			works = append(works, t)
@@ -140,7 +150,7 @@ func (u *use) pull(ctx context.Context) {
 		v.Unknown = fmt.Sprintf("%s; the pull passes for %s, and fails for %s", u.place.why, works[0], u.failed)
 		if works[0].platform != u.failed.platform && u.pod.Spec.NodeName == "" {
 			_, architecture, _ := strings.Cut(works[0].platform, "/")
-			v.Fix = fmt.Sprintf("build it for %s too, or give the pod the nodeSelector %s: %s", u.failed.platform, corev1.LabelArchStable, architecture)
+			v.Fix = fmt.Sprintf("build it for %s too, or give the pod the nodeSelector %s: %s", scrub.Name(u.failed.platform), corev1.LabelArchStable, scrub.Name(architecture))
 		}
 	case u.place.guessed && v.Platforms != nil && v.Platform == "":
 		v.Unknown = u.place.why + ", and may be of a platform that the image has"
@@ -210,14 +220,18 @@ func (u *use) noteAssumptions() {
 	if !u.opts.SameNetwork {
 		u.note("The node's network is not known here. It may differ from this machine's in DNS, firewalls, proxies and trusted CAs.")
 	}
+	if host := (&url.URL{Host: u.registry()}).Hostname(); !u.opts.SameNetwork && u.opts.Loopback && (host == "localhost" || net.ParseIP(host).IsLoopback()) {
+		u.note("An image's registry is at a loopback address. This machine's was taken for the node's.")
+	}
 	if u.opts.Resolver.Hosts.Files() == nil {
 		u.note("None of the node's files was read, so it was taken to have no mirrors.")
 	}
-	for _, t := range u.place.targets {
-		if strings.HasPrefix(t.runtime, string(node.CRIO)) {
-			u.note("CRI-O may also refuse an image by its signature policy, and may have logins of its own for mirrors. Neither was read.")
-			break
-		}
+	if slices.ContainsFunc(u.place.targets, func(t target) bool { return strings.HasPrefix(t.runtime, string(node.CRIO)) }) {
+		u.note("CRI-O may also refuse an image by its signature policy, and may have logins of its own for mirrors. Neither was read.")
+	}
+	isK3s := slices.ContainsFunc(u.place.targets, func(t target) bool { return strings.Contains(t.runtime, "-k3s") })
+	if reads := u.verdict.Reads; isK3s && len(reads) > 0 && reads[0].OK && len(reads[0].Hosts) > 1 && !reads[0].Hosts[len(reads[0].Hosts)-1].Mirror {
+		u.verdict.Unknown = cmp.Or(u.verdict.Unknown, "no mirror has the image, and k3s or RKE2 asks the registry itself only without --disable-default-registry-endpoint")
 	}
 }
 
@@ -225,12 +239,13 @@ func (u *use) noteAssumptions() {
 func (u *use) compare(ctx context.Context, mayBeOnNode string) {
 	v := &u.verdict
 	v.Kubelet = u.kubeletError(ctx)
-	guarded := v.Error != nil && errors.Is(v.Error, resolve.ErrGuarded)
+	wasAsked := v.Error != nil && len(v.Reads) > 0 && !errors.Is(v.Error, resolve.ErrGuarded) && v.Error.Reason != keychain.Canceled
 	switch {
 	case v.Kubelet != "" && v.Error == nil:
 		v.Unknown = "the kubelet disagrees: its pull has failed, and nothing failed here. Either the cause was mended since, or it lies in what is not known here"
-	case v.Kubelet != "" && !guarded && u.keyring.unread == nil:
-		v.Unknown = "" // whatever is not known here, the node has failed too
+	case v.Kubelet != "" && v.Unknown != "" && wasAsked: // the node has failed too, though perhaps for another cause
+		v.Cause += "; the node's cause may be another, since " + v.Unknown
+		v.Fix, v.Unknown = "go by the kubelet's error. If that says the same: "+v.Fix, ""
 	case v.Error != nil && u.hasRun():
 		v.Unknown = "the kubelet disagrees: it has pulled this image for the pod. Either the cause is newer than that, or the node has a login or a mirror that is not known here"
 	default:

@@ -3,7 +3,12 @@ package resolve
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
+	"net"
+	"net/netip"
+	"net/url"
+	"slices"
 	"sync"
 	"time"
 
@@ -75,9 +80,26 @@ func (c *checker) check(ctx context.Context, opts CheckOptions) *keychain.Error 
 	defer cancel()
 	top, failure := c.topManifest(ctx, getManifest)
 	if failure != nil {
+		c.blameNetworks(ctx, failure)
 		return failure
 	}
 	return c.checkContent(ctx, top, content.Options{Node: platform, Rules: node.Any})
+}
+
+// blameNetworks marks a failure of TLS that dockerd would not have. It lets a name go without TLS if that
+// leads into a network of insecure-registries. We do not, since whoever forges an answer from DNS could then read a login.
+func (c *checker) blameNetworks(ctx context.Context, failure *keychain.Error) {
+	if failure.Reason != keychain.TLSFailure || c.routes.Networks() == nil {
+		return
+	}
+	addresses, _ := net.DefaultResolver.LookupNetIP(ctx, "ip", (&url.URL{Host: failure.Host}).Hostname()) // with none, the failure stands
+	for _, network := range c.routes.Networks() {
+		if slices.ContainsFunc(addresses, func(a netip.Addr) bool { return network.Range.Contains(a.Unmap()) }) {
+			failure.Message += fmt.Sprintf("; dockerd allows that, since the name leads into %s of insecure-registries, which here covers only hosts that are written as addresses", network.Range)
+			failure.Err = errors.Join(ErrGuarded, failure.Err)
+			return
+		}
+	}
 }
 
 func (c *checker) checkContent(ctx context.Context, top content.Manifest, opts content.Options) *keychain.Error {

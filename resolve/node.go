@@ -10,7 +10,10 @@ import (
 	"strings"
 
 	"github.com/google/go-containerregistry/pkg/authn"
+	"github.com/google/go-containerregistry/pkg/v1/remote/transport"
 
+	"github.com/ctxchain/ctxchain/internal/bounded"
+	"github.com/ctxchain/ctxchain/internal/errs"
 	"github.com/ctxchain/ctxchain/internal/netfault"
 	"github.com/ctxchain/ctxchain/internal/node"
 	"github.com/ctxchain/ctxchain/internal/ptr"
@@ -37,7 +40,7 @@ type NodeOptions struct {
 	Logins []keychain.Credential
 	// Volume means that the image is to be mounted, and not run.
 	Volume bool
-	// SameNetwork means that this process has the node's network, so what it cannot reach, the node cannot.
+	// SameNetwork means that this process has the node's network and trusted CAs, so what it cannot reach, the node cannot.
 	SameNetwork bool
 	// Loopback lets an image name a registry at this process's own loopback address, which
 	// containerd reaches without TLS. Do not set it where tenants choose the images.
@@ -58,6 +61,7 @@ type NodeReport struct {
 // Options.Hosts it uses only what that runtime reads, and it makes a whole pull with each login. The hint
 // of its error names what to change on the node. Package podcheck adds the kubelet's rules, for a pod.
 //
+// The error, or the lack of one, is the node's only if the report's Unknown is empty. A skipped image is such a case.
 // Where the runtime may have one of several sets of rules, each is tried, and Docker Hub counts each as a pull.
 func (r *Resolver) CheckOnNode(ctx context.Context, image string, opts NodeOptions) (NodeReport, error) {
 	ctx, cancel := r.withTimeout(ctx)
@@ -169,6 +173,7 @@ func (r *Resolver) pullNamed(ctx context.Context, rules node.Rules, image string
 		outcome.Unknown = "the image's registry is on the skip list, so it was not asked"
 		return outcome
 	case guard.IsLoopback(ref.op.host()) && !opts.Loopback:
+		outcome.failure = ref.blame(verdict.Guarded(verdict.Plain(verdict.Fail, keychain.Blocked, "a registry at this process's loopback address is not asked").Err).Err)
 		outcome.Unknown = "the image's registry is at the node's own loopback address, which cannot be reached from here"
 		return outcome
 	}
@@ -177,10 +182,10 @@ func (r *Resolver) pullNamed(ctx context.Context, rules node.Rules, image string
 	if written, _, _ := strings.Cut(image, "/"); ref.short == "" && written != regname.Hub {
 		host = written
 	}
-	view := r.routes.View(rules, host, ref.op.repo)
+	view := r.viewOf(rules, host, ref.op.repo)
 	onNode := *r
-	onNode.routes = route.New(view.Spec)
-	p := nodePulls{Resolver: &onNode, ref: ref, rules: rules, opts: opts, view: view, hasFiles: r.hasFilesOf(rules.Family), host: host}
+	onNode.routes = view.table
+	p := nodePulls{Resolver: &onNode, ref: ref, rules: rules, opts: opts, view: view.View, hasFiles: r.hasFilesOf(rules.Family), host: host}
 	p.image = content.Options{Node: platform, Rules: rules, Volume: opts.Volume}
 	whole := p
 	whole.Resolver = r
@@ -191,6 +196,26 @@ func (r *Resolver) pullNamed(ctx context.Context, rules node.Rules, image string
 		p.blameIgnored(&outcome, whole.best().progress() > p.best().progress())
 	}
 	return outcome
+}
+
+type viewKey struct {
+	of               *route.Table
+	rules            node.Rules
+	host, repository string
+}
+
+type nodeView struct {
+	route.View
+	table *route.Table
+}
+
+// viewOf returns what a runtime makes of the files. It is kept, since a host's state belongs to its settings.
+func (r *Resolver) viewOf(rules node.Rules, host, repository string) nodeView {
+	const usualSize = 64 << 10 // it shares the rules themselves with the whole table
+	return r.views.Ensure(viewKey{r.routes, rules, host, repository}, bounded.Charge{Owner: r.tenant, Bytes: usualSize}, func() nodeView {
+		view := r.routes.View(rules, host, repository)
+		return nodeView{view, route.New(view.Spec)}
+	})
 }
 
 // nodePulls are the pulls of one image by one runtime, one for each login. They belong to one goroutine, so they have no lock.
@@ -270,6 +295,9 @@ func (p *nodePulls) outcome() nodeOutcome {
 	if errors.Is(best.failure, ErrGuarded) {
 		outcome.Unknown = guarded
 	}
+	if p.view.Missing != "" && !p.opts.SameNetwork && best.progress() < manifestRead {
+		outcome.Unknown = cmp.Or(outcome.Unknown, "containerd's config_path is "+p.view.Missing+", which does not exist on this machine")
+	}
 	if best.progress() <= refusedAtFirst {
 		outcome.Unknown = cmp.Or(outcome.Unknown, p.unasked)
 	}
@@ -277,6 +305,12 @@ func (p *nodePulls) outcome() nodeOutcome {
 }
 
 const guarded = "one of this program's own guards or limits has stopped it, and a node has none of those"
+
+// mayGoByAddress recognises a gateway's web page, and a 403 that is not about the method.
+func mayGoByAddress(f *verdict.Failure) bool {
+	response, answered := errs.AsType[*transport.Error](f.Err)
+	return !answered || (response.StatusCode == http.StatusForbidden && response.Request.Method != http.MethodHead)
+}
 
 // doubtAbout returns why the node may not meet a failure that we have met, or "".
 func (p *nodePulls) doubtAbout(met metFailure) string {
@@ -294,8 +328,14 @@ func (p *nodePulls) doubtAbout(met metFailure) string {
 		return "the node's files have a login, header or client certificate that was not sent to " + met.host
 	case isOwnSetting && !p.hasFiles:
 		return "the node's own settings for " + met.host + " were not given, and may allow this"
-	case p.opts.SameNetwork, isOwnSetting:
+	case p.opts.SameNetwork:
 		return ""
+	case fault.Kind == netfault.Untrusted, fault.Kind == netfault.IssuerMissing, fault.Kind == netfault.ClientCertificate && p.rules.Family == node.CRIO:
+		return "the node may have certificates for " + met.host + " that this machine lacks"
+	case isOwnSetting:
+		return ""
+	case met.Reason == keychain.Blocked && met.Fault == nil && mayGoByAddress(met.Failure):
+		return met.host + " turns this machine away, and may let the node's address in"
 	case met.Fault != nil:
 		return met.host + " cannot be reached from here, and the node's network may differ"
 	case met.Reason == keychain.RateLimited:

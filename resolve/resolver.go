@@ -87,6 +87,7 @@ type shared struct {
 	hosts      bounded.Map[hostKey, *host]
 	hung       bounded.Map[hungKey, hung]
 	pauses     bounded.Map[auth.Key, pause]
+	views      bounded.Map[viewKey, nodeView]
 	traces     bounded.Map[string, lastTrace]
 
 	uploads  bounded.Map[uploadKey, upload]

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 	"path"
-	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -16,7 +15,6 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 
 	"github.com/ctxchain/ctxchain/podcheck"
-	"github.com/ctxchain/ctxchain/providers/cluster/clientgo"
 )
 
 // An apiServer is the cluster that the flags name. Without one, only namespace is set.
@@ -143,20 +141,12 @@ func (api *apiServer) add(ctx context.Context, req *podcheck.Request, o object, 
 	return err
 }
 
-// addWorkload adds a workload's pods, which have the kubelet's errors. It adds its template too, unless one of them pulls as that would.
+// addWorkload adds a workload's pods, which have the kubelet's errors, and its template, from which the next is made.
 func (api *apiServer) addWorkload(ctx context.Context, req *podcheck.Request, w workload) {
-	var running []*corev1.Pod
+	req.Planned = append(req.Planned, w.template)
 	if w.selector != "" {
-		running, _ = api.livePods(ctx, w.template.Namespace, w.selector) // without them, the template is judged
-	}
-	req.Pods = append(req.Pods, running...)
-	hasAll := func(pod *corev1.Pod) bool {
-		images := clientgo.Images(&pod.Spec)
-		return !slices.ContainsFunc(clientgo.Images(&w.template.Spec), func(image string) bool { return !slices.Contains(images, image) }) &&
-			!slices.ContainsFunc(w.template.Spec.ImagePullSecrets, func(s corev1.LocalObjectReference) bool { return !slices.Contains(pod.Spec.ImagePullSecrets, s) })
-	}
-	if !slices.ContainsFunc(running, hasAll) {
-		req.Planned = append(req.Planned, w.template)
+		running, _ := api.livePods(ctx, w.template.Namespace, w.selector) // without them, only the template is judged
+		req.Pods = append(req.Pods, running...)
 	}
 }
 

@@ -102,7 +102,21 @@ func examine(ctx context.Context, opts *options, stdin io.Reader, stderr io.Writ
 	checker := podcheck.New(checking)
 	defer checker.Close() // ends any plugin that still runs
 	found.verdicts, err = within(ctx, 0, func(ctx context.Context) ([]podcheck.Verdict, error) { return checker.Check(ctx, request), nil })
+	found.verdicts = withoutSettled(found.verdicts, request)
 	return found, err
+}
+
+// withoutSettled drops the doubt about a template's image where a pod of its namespace is sure to fail on that image.
+func withoutSettled(verdicts []podcheck.Verdict, request podcheck.Request) []podcheck.Verdict {
+	fails := map[[2]string]bool{}
+	for _, v := range verdicts {
+		if v.Outcome == podcheck.Fails && v.Kubelet != "" {
+			fails[[2]string{v.Pod.Namespace, v.Image.Input}] = true
+		}
+	}
+	return slices.DeleteFunc(verdicts, func(v podcheck.Verdict) bool {
+		return v.Outcome == podcheck.Unknown && fails[[2]string{v.Pod.Namespace, v.Image.Input}] && slices.Contains(request.Planned, v.Pod)
+	})
 }
 
 // kubeletConfigs are where a kubelet that systemd has started looks for its own config.json.

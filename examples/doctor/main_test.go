@@ -120,7 +120,7 @@ func podList(pods ...string) string {
 	for i, image := range pods {
 		pods[i] = fmt.Sprintf(`{"metadata": {"name": "p%d", "namespace": "shop"}, %s`, i, pod(image, onOldNode)[1:])
 	}
-	return `{"items": [` + strings.Join(pods, ",") + `, {"status": {"phase": "Succeeded"}, "spec": {"containers": [{"image": "done"}]}}]}`
+	return `{"items": [` + strings.Join(append(pods, `{"status": {"phase": "Succeeded"}, "spec": {"containers": [{"image": "done"}]}}`), ",") + `]}`
 }
 
 func TestHabitsOfKubectl(t *testing.T) {
@@ -129,8 +129,12 @@ func TestHabitsOfKubectl(t *testing.T) {
 		objects map[string]string
 		want    []string
 	}{
-		"a workload with no pod":      {"deploy/shop", map[string]string{"shop": deployment}, []string{"A pull would work", "exit 0"}},
-		"a workload with an old pod":  {"deploy shop", map[string]string{"shop": deployment, "pods": podList("app")}, []string{"/app (shop/p0)", "/old (default/deployment/shop)", "exit 1"}},
+		"a workload with no pod":     {"deploy/shop", map[string]string{"shop": deployment}, []string{"A pull would work", "exit 0"}},
+		"a workload with an old pod": {"deploy shop", map[string]string{"shop": deployment, "pods": podList("app")}, []string{"/app (shop/p0)", "/old (default/deployment/shop)", "exit 1"}},
+		"a template that its pod hides": {
+			"deploy/shop", map[string]string{"shop": strings.Replace(deployment, "/old", "/app", 1), "pods": `{"items": [{"metadata": {"namespace": "default"}, "spec": {"containers": [{"image": "REGISTRY/app:1"}]},
+				"status": {"containerStatuses": [{"imageID": "x"}]}}]}`}, []string{"on the node already", "wants a login", "exit 1"},
+		},
 		"all workloads of a kind":     {"deployments", map[string]string{"deployments": `{"items": [` + deployment + `]}`}, []string{"default/deployment/shop", "exit 0"}},
 		"a workload that is not here": {"deploy/shop", nil, []string{"reading deployment default/shop", "exit 2"}},
 		"a namespace, with a line for each image and cause": {

@@ -68,7 +68,7 @@ func exchange(ctx context.Context, transport http.RoundTripper, host string, tok
 	if failed != nil {
 		failure := registry.Failure(failed, "the registry's token exchange", token.identity)
 		failure.TargetCaused = true
-		hint := "check that the registry is in the identity's tenant, that the identity has AcrPull on it, and its firewall"
+		hint := "check that the registry is in the identity's tenant, that the identity has AcrPull on it (in ABAC mode, Container Registry Repository Reader), and its firewall"
 		if token.forARM {
 			hint += "; the identity has only a token for Azure Resource Manager, which the registry's authentication-as-arm setting must allow"
 		}

@@ -22,6 +22,12 @@ const (
 	containerdCerts
 )
 
+// A certDir is the directory of one host's certificates.
+type certDir struct {
+	path     string
+	settings *route.Settings
+}
+
 // loadCertDirs reads certs.d directories, as Docker and Podman do.
 func (l *loader) loadCertDirs() error {
 	seen := map[string]bool{}
@@ -40,7 +46,9 @@ func (l *loader) loadCertDirs() error {
 				return err
 			}
 			l.spec.AddHost(dir.host, settings)
-			l.certs[dir.name] = settings
+			if settings != nil {
+				l.certs[dir.name] = certDir{filepath.Join(root, dir.name), settings}
+			}
 		}
 	}
 	return nil

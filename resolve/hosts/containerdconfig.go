@@ -4,8 +4,10 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"io/fs"
 	"maps"
 	"net/url"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -161,11 +163,21 @@ func newContainerdConfig(path string, table *criRegistry, pullsLocal bool) (*con
 	if table.ConfigPath != "" && len(table.Mirrors) > 0 {
 		return c, errors.New("registry.mirrors: cannot be set together with config_path, and containerd pulls nothing with such a file")
 	}
-	c.dirs = existing(c.configPath...) // containerd passes over the others
+	c.dirs = withoutMissing(c.configPath)
 	if table.ConfigPath == "" && len(table.Mirrors) == 0 {
-		c.dirs = existing(node.DefaultConfigPaths...)
+		c.dirs = withoutMissing(node.DefaultConfigPaths)
 	}
 	return c, cmp.Or(c.addMirrors(table), c.addHosts(table), in("registry.headers", hostTable{Header: table.Headers}.addHeader(c.header)))
+}
+
+// withoutMissing drops the directories that containerd passes over. One that may not be read stays, and fails Load.
+func withoutMissing(dirs []string) (left []string) {
+	for _, dir := range dirs {
+		if _, err := os.Stat(dir); !errors.Is(err, fs.ErrNotExist) {
+			left = append(left, dir)
+		}
+	}
+	return left
 }
 
 func (c *containerdConfig) addMirrors(table *criRegistry) error {

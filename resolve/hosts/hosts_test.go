@@ -83,11 +83,12 @@ func present() hosts.Options {
 		return ""
 	}
 	return hosts.Options{
-		Containerd:     []string{first("containerd"), first("containerd2")},
-		RegistriesConf: first("registries.conf", "registries.conf.d"),
-		RegistriesYAML: first("registries.yaml"),
-		DockerDaemon:   first("daemon.json"),
-		CertDirs:       []string{first("certs"), first("certs2")},
+		Containerd:       []string{first("containerd"), first("containerd2")},
+		ContainerdConfig: first("config.toml"),
+		RegistriesConf:   first("registries.conf", "registries.conf.d"),
+		RegistriesYAML:   first("registries.yaml"),
+		DockerDaemon:     first("daemon.json"),
+		CertDirs:         []string{first("certs"), first("certs2")},
 	}
 }
 

@@ -71,7 +71,7 @@ type Options struct {
 // addresses, because no name is looked up.
 func Load(opts Options) (*Config, error) {
 	opts.Containerd = slices.DeleteFunc(slices.Clone(opts.Containerd), func(dir string) bool { return dir == "" })
-	l := &loader{opts: opts, roots: map[string]hostsRoot{}, conf: map[string]confRule{}, certs: map[string]*route.Settings{}}
+	l := &loader{opts: opts, roots: map[string]hostsRoot{}, conf: map[string]confRule{}, certs: map[string]certDir{}}
 	err := cmp.Or(
 		l.loadContainerd(),
 		l.parseFile(opts.RegistriesYAML, l.parseRegistriesYAML),
@@ -106,7 +106,7 @@ type loader struct {
 	merged, replaced *containerdConfig // as containerd 2 and containerd 1 read it
 	k3s              *k3sFile
 	conf             map[string]confRule
-	certs            map[string]*route.Settings
+	certs            map[string]certDir
 }
 
 // A formatLayer is the rules of one format, with the runtime that reads it, if we know that runtime.

@@ -83,6 +83,9 @@ func (v *view) asContainerd() {
 	case v.k3s != nil:
 		v.asK3s()
 	}
+	if dir, ok := v.certs[v.host]; ok && rule == nil {
+		v.ignore("put those certificates in the registry's directory under containerd's config_path", "containerd does not read %s", dir.path)
+	}
 	if v.Place == "" && len(roots) > 0 {
 		v.Place = filepath.Join(roots[0], v.host)
 	}
@@ -127,6 +130,9 @@ func (v *view) configDirs(config *containerdConfig) []string {
 	case v.rules.TransferService && !config.pullsLocal && (isList || len(config.configPath) == 0):
 		why = "its transfer service takes a list in config_path, as the default is, for the name of one directory"
 	default:
+		if dirs == nil && len(v.opts.Containerd) == 0 {
+			v.Missing = strings.Join(config.configPath, ":")
+		}
 		return dirs
 	}
 	for _, dir := range dirs {
@@ -219,9 +225,9 @@ func (v *view) asCRIO() {
 		}
 	}
 	v.Files = []route.Layer{rules.layer(&v.Spec)}
-	for name, settings := range v.certs {
+	for name, dir := range v.certs {
 		if name == v.host || (usualSpelling(name) && !v.isOtherSpelling(name)) {
-			v.AddHost(regname.Host(name), settings)
+			v.AddHost(regname.Host(name), dir.settings)
 		}
 	}
 }

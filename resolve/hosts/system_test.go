@@ -19,6 +19,7 @@ func TestSystemOptions(t *testing.T) {
 			Options{DockerDaemon: "etc/docker/daemon.json", CertDirs: []string{"etc/docker/certs.d"}}},
 		{"containerd", "etc/containerd/certs.d/x etc/docker/certs.d/r.test/hosts.toml etc/rancher/rke2/registries.yaml", Options{
 			Containerd: []string{"etc/containerd/certs.d", "etc/docker/certs.d"}, CertDirs: []string{"etc/docker/certs.d"}, RegistriesYAML: "etc/rancher/rke2/registries.yaml"}},
+		{"containerd with a config", "etc/containerd/certs.d/x etc/containerd/config.toml", Options{ContainerdConfig: "etc/containerd/config.toml"}},
 		{"Podman", "home/containers/registries.conf etc/containers/registries.conf home/containers/certs.d/x etc/containers/certs.d/x",
 			Options{RegistriesConf: "home/containers/registries.conf", CertDirs: []string{"home/containers/certs.d", "etc/containers/certs.d"}}},
 		{"only drop-ins", "etc/containers/registries.conf.d/1.conf", Options{RegistriesConf: "etc/containers/registries.conf"}},

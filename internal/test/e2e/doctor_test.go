@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -14,6 +15,7 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/empty"
 	"github.com/google/go-containerregistry/pkg/v1/mutate"
 	"github.com/google/go-containerregistry/pkg/v1/remote"
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -108,7 +110,7 @@ func doctor(t *testing.T, n *keychaintest.Network, api apiServer) {
 
 	api.addAccount(t, "shop", corev1.ServiceAccount{})
 	made[*corev1.Node](t)(api.admin.CoreV1().Nodes().Create(t.Context(), &corev1.Node{
-		ObjectMeta: metav1.ObjectMeta{Name: "arm-1"}, Status: corev1.NodeStatus{NodeInfo: corev1.NodeSystemInfo{OperatingSystem: "linux", Architecture: "arm64"}},
+		ObjectMeta: metav1.ObjectMeta{Name: "arm-1"}, Status: corev1.NodeStatus{NodeInfo: corev1.NodeSystemInfo{OperatingSystem: "linux", Architecture: "arm64", ContainerRuntimeVersion: "containerd://2.2.0"}},
 	}, metav1.CreateOptions{}))
 	c.secret(t, "regcred", c.registry, loginOf("reader"))
 	c.secret(t, "stale", c.registry, "reader:wrong")
@@ -118,6 +120,13 @@ func doctor(t *testing.T, n *keychaintest.Network, api apiServer) {
 
 	const app = "team/app:v1.2.3"
 	healthy, bare, image := c.pod(t, app, "stale", "regcred"), c.pod(t, app), "-ca-file "+certFile+" "+c.registry+"/"+app
+	labels := map[string]string{"app": "web"}
+	made[*appsv1.Deployment](t)(api.admin.AppsV1().Deployments("shop").Create(t.Context(), &appsv1.Deployment{ObjectMeta: metav1.ObjectMeta{Name: "web"}, Spec: appsv1.DeploymentSpec{
+		Selector: &metav1.LabelSelector{MatchLabels: labels},
+		Template: corev1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Labels: labels}, Spec: corev1.PodSpec{
+			ImagePullSecrets: []corev1.LocalObjectReference{{Name: "regcred"}}, Containers: []corev1.Container{{Name: "app", Image: c.registry + "/" + app}},
+		}},
+	}}, metav1.CreateOptions{}))
 	for name, tt := range map[string]struct {
 		code  int
 		args  string
@@ -132,7 +141,12 @@ func doctor(t *testing.T, n *keychaintest.Network, api apiServer) {
 		"a missing platform":        {1, c.pod(t, "team/app:intel", "regcred"), []string{"FAIL  platform", "not built for linux/arm64, only for linux/amd64, linux/s390x"}},
 		"a deleted digest":          {1, c.pod(t, "team/app@"+deleted, "regcred"), []string{"has no manifest with this digest", "may have been deleted"}},
 		"unreadable layers":         {1, c.pod(t, "team/app:hollow", "regcred"), []string{"ok    config", "FAIL  layer", "BLOB_UNKNOWN", "push the image again"}},
-		"an untrusted CA":           {1, strings.TrimPrefix(healthy, "-ca-file "+certFile), []string{"TLSFailure", "-ca-file"}},
+		"an untrusted CA":           {2, strings.TrimPrefix(healthy, "-ca-file "+certFile) + " -runtime cri-o", []string{"TLSFailure", "on the node as /etc/containers/certs.d/" + c.registry}},
+		"a missing repository":      {1, c.pod(t, "team/ap:v1", "regcred"), []string{`has no repository "team/ap"`}},
+		"a deployment":              {0, "-ca-file " + certFile + " -n shop deploy/web", []string{"secret shop/regcred", "linux/arm64"}},
+		"all deployments":           {0, "-ca-file " + certFile + " deployments -A", []string{"shop/deployment/web"}},
+		"a missing deployment":      {2, "-n shop deploy/gone", []string{`deployments.apps "gone" not found`}},
+		"a namespace":               {1, "-ca-file " + certFile + " -n shop", []string{"FAIL  " + c.registry + "/team/app:intel", "ok    " + c.registry + "/" + app}},
 
 		"a pod with this machine's logins": {0, bare + " -local-logins", []string{"config.json", "stood in for"}},
 		"this machine alone":               {0, image + " -context shop", []string{"config.json", "-context has no effect"}},
@@ -153,11 +167,18 @@ func doctor(t *testing.T, n *keychaintest.Network, api apiServer) {
 		rig.NoError(t, json.Unmarshal([]byte(c.runs(t, 1, c.pod(t, "team/app:V1.2.3", "regcred")+" -json")), &line))
 		rig.Equal(t, "the line", fmt.Sprint(line), "{false [v1.2.3] {NotFound}}")
 	})
-	t.Run("its fix works, for a pod that is created afterwards", func(t *testing.T) {
-		lines := strings.Split(c.runs(t, 1, bare), "\n")
-		fix := lines[len(lines)-5]
+	applyFix := func(t *testing.T, args string) {
 		t.Setenv("PATH", filepath.Join(tools, "kubectl/bin")+":"+os.Getenv("PATH"))
-		mustRun(t, "reader\n"+passwords["reader"]+"\n", "bash", "-c", fix)
+		mustRun(t, "reader\n"+passwords["reader"]+"\n", "sh", "-c", regexp.MustCompile(`read -r user.*`).FindString(c.runs(t, 1, args)))
+	}
+	t.Run("its fix for a misspelt key works", func(t *testing.T) {
+		c.secret(t, "misspelt", "oci://"+c.registry, loginOf("reader"))
+		pod := c.pod(t, app, "misspelt")
+		applyFix(t, pod)
+		c.runs(t, 0, pod, "secret shop/misspelt")
+	})
+	t.Run("its fix works, for a pod that is created afterwards", func(t *testing.T) {
+		applyFix(t, bare)
 		c.runs(t, 1, bare, "ServiceAccount app has a pull secret that works, but the pod does not list it", "kubectl -n shop delete pod web-2")
 		c.runs(t, 1, c.pod(t, app, "stale"), `add ["pull-secret"] to imagePullSecrets`)
 		c.runs(t, 0, "-n shop -service-account app "+image, "secret shop/pull-secret")

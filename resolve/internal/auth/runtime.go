@@ -42,6 +42,7 @@ func (t *Transport) asRuntime(req *http.Request) (*http.Response, error) {
 			return nil, failure
 		}
 	}
+	_, sent := t.Session.current() // another layer's request may log in at any time
 	resp, err := t.sendInSession(req)
 	switch {
 	case err != nil, resp.StatusCode != http.StatusUnauthorized, rules.ChallengeFromRoot:
@@ -50,11 +51,10 @@ func (t *Transport) asRuntime(req *http.Request) (*http.Response, error) {
 		return (&handshake{Transport: t, req: req}).answerOtherHost(resp)
 	}
 	verdict.Discard(resp)
-	_, before := t.Session.current()
 	if failure := t.logIn(req, resp); failure != nil {
 		return nil, failure
 	}
-	if _, after := t.Session.current(); after == before {
+	if _, after := t.Session.current(); after == sent {
 		return resp, nil
 	}
 	return t.sendInSession(req)

@@ -55,8 +55,6 @@ func (c *Image) checkContent(m Manifest, listed *v1.Platform) (runs bool, _ *key
 	var builtFor *v1.Platform
 	var failure *keychain.Error
 	switch {
-	case image.SchemaVersion == 1 && !c.Rules.Schema1:
-		failure = malformedContent("the manifest is of Docker's schema 1, which " + c.Rules.Name + " does not pull")
 	case image.SchemaVersion == 1:
 		builtFor, image.Layers = parseSchema1(m.Body)
 	case image.Config.Digest == "":
@@ -75,6 +73,9 @@ func (c *Image) checkContent(m Manifest, listed *v1.Platform) (runs bool, _ *key
 		return false, nil
 	}
 	c.Chosen = platformName(builtFor)
+	if image.SchemaVersion == 1 && !c.Rules.Schema1 {
+		return false, malformedContent("the manifest is of Docker's schema 1, which " + c.Rules.Name + " does not pull")
+	}
 	failure = c.checkLayers(image.Layers)
 	return failure == nil, failure
 }

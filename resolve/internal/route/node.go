@@ -2,7 +2,6 @@ package route
 
 import (
 	"cmp"
-	"strings"
 
 	"github.com/ctxchain/ctxchain/internal/node"
 	"github.com/ctxchain/ctxchain/internal/regname"
@@ -29,6 +28,8 @@ type View struct {
 	Ignored []Ignored
 	// Unknown, unless it is empty, says why the runtime may read the files in another way.
 	Unknown string
+	// Missing is a config_path of which nothing exists here, though it may on the node.
+	Missing string
 	// Withheld means that the runtime would send the registry a header, login or client
 	// certificate of a catch-all. Spec lacks that, since a tenant can choose the registry.
 	Withheld bool
@@ -59,6 +60,14 @@ func (t *Table) View(rules node.Rules, host, repository string) (view View) {
 	return view
 }
 
+// Networks returns the ranges of addresses that have settings.
+func (t *Table) Networks() []Network {
+	if t.isEmpty() {
+		return nil
+	}
+	return t.state.Networks
+}
+
 // SourceFor returns the file of the layer's rule for a repository, or "" if it has none.
 func (l Layer) SourceFor(host, repository string) string {
 	return cmp.Or(l.find(regname.Host(host), repository).Rule, new(Rule)).Source
@@ -75,14 +84,26 @@ func (s ShortNames) Candidates(short string) (names []string) {
 	return names
 }
 
-// OnNode returns the settings of an endpoint whose scheme no file has chosen, as a runtime completes them.
-func (s *Settings) OnNode(host string, plainAtLoopback bool) *Settings {
-	if s.Scheme != SchemeDefault {
-		return s
+// What a runtime does at a host for which no file has chosen a scheme.
+var (
+	onNode         = &Settings{Scheme: HTTPSOnly}
+	atLoopback     = &Settings{Scheme: HTTPSOnly, SkipVerify: true}
+	atLoopbackPort = &Settings{Scheme: HTTPSThenHTTP, SkipVerify: true}
+)
+
+// OnNode returns the settings of one of the table's endpoints, as a runtime completes them. It gives the same pointer each time.
+func (t *Table) OnNode(e Endpoint, plainAtLoopback bool) *Settings {
+	usual := onNode
+	if _, port := cutPort(e.Host); plainAtLoopback && port != "" && port != ":443" {
+		usual = atLoopbackPort
+	} else if plainAtLoopback {
+		usual = atLoopback
 	}
-	usual := Settings{Scheme: HTTPSOnly, SkipVerify: plainAtLoopback}
-	if _, port := cutPort(host); plainAtLoopback && strings.TrimSuffix(port, ":443") != "" {
-		usual.Scheme = HTTPSThenHTTP
+	switch {
+	case e.Scheme != SchemeDefault:
+		return e.Settings
+	case e.Settings == Defaults:
+		return usual
 	}
-	return s.Over(&usual)
+	return t.state.over(e.Settings, usual)
 }

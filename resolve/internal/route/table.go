@@ -103,8 +103,10 @@ func (t *Table) Endpoints(registry, repository string, purpose Purpose) ([]Endpo
 	s := t.state
 	rules := s.rulesFor(registry, repository)
 	slices.SortStableFunc(rules, func(a, b applied) int { return b.rank() - a.rank() })
-	if i := slices.IndexFunc(rules, func(rule applied) bool { return rule.Invalid != nil }); i >= 0 {
-		return nil, rules[i].Invalid
+	for i, rule := range rules {
+		if rule.Invalid != nil && (i == 0 || !rule.CatchAll) { // a catch-all would not count beside a rule that outranks it
+			return nil, rule.Invalid
+		}
 	}
 	if len(rules) > 0 && purpose != Direct {
 		return t.pull(rules, registry, repository, purpose)
