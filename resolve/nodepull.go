@@ -191,7 +191,7 @@ func (p *nodePull) ask(ctx context.Context, h *nodeHost, isLast bool, use func(c
 // headManifest resolves the image's name as containerd does. Unless the HEAD cannot give the digest, the result has no Body.
 func (p *nodePull) headManifest(ctx context.Context, c *client, img Image) (content.Manifest, *verdict.Failure) {
 	req := c.newRequest(ctx, http.MethodHead, "/manifests/"+cmp.Or(img.Digest, img.Tag), "", p.headHeader)
-	resp, err := c.RoundTrip(req)
+	resp, err := c.RoundTrip(req) //nolint:bodyclose // Discard closes it
 	if err != nil {
 		return content.Manifest{}, c.Explainer().Explain(nil, err)
 	}

@@ -128,7 +128,7 @@ func (o *options) complete() error {
 	case selects, o.namespace != "" && o.serviceAccount == "" && o.secrets == nil:
 		o.objects = []object{{kind: pods}}
 	default:
-		return errors.New("name what to check\n" + usage)
+		return errors.New("name a pod, a workload, a file or an image; see doctor -h for the usage")
 	}
 	return nil
 }

@@ -21,7 +21,7 @@ func TestArguments(t *testing.T) {
 		"deploy -l app=web -ojson":            `[deployment/] images []`,
 		"pod.example/app:v1 config.json:v1":   `[] images [pod.example/app:v1 config.json:v1]`,
 		"help":                                "usage: doctor",
-		"":                                    "name what to check",
+		"":                                    "name a pod, a workload",
 		"deploy.yaml":                         "put -f before it",
 		"./manifests":                         "put -f before it",
 		"get pods":                            `"get" names no pod or workload`,

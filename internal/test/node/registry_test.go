@@ -54,7 +54,7 @@ var theInternet = sync.OnceValue(func() *internet {
 		panic(err)
 	}
 	for _, port := range []string{":443", ":5000", ":80"} {
-		listener, err := net.Listen("tcp", port) //nolint:noctx // it lasts as long as the process
+		listener, err := net.Listen("tcp", port)
 		if err != nil {
 			panic(err)
 		}
@@ -83,11 +83,10 @@ func pemOf(c *tls.Certificate) string {
 }
 
 func (n *internet) certificate(hello *tls.ClientHelloInfo) (*tls.Certificate, error) {
-	s := n.find(hello.ServerName, "")
-	switch {
-	case s.tls == "private CA":
+	switch n.find(hello.ServerName, "").tls {
+	case "private CA":
 		return issue(hello.ServerName, n.private, time.Hour), nil
-	case s.tls == "expired":
+	case "expired":
 		return issue(hello.ServerName, n.trusted, -time.Hour), nil
 	}
 	return issue(hello.ServerName, n.trusted, time.Hour), nil
