@@ -43,6 +43,8 @@ type Rules struct {
 
 	// InlineTLS means that TLS settings in config.toml itself count.
 	InlineTLS bool
+	// ByteOrderMark means that a hosts.toml in UTF-8 may begin with one.
+	ByteOrderMark bool
 	// MergesImports means that a file which config.toml imports adds to a plugin's table. Otherwise it replaces the table.
 	MergesImports bool
 	// DefaultConfigPath means that config_path is DefaultConfigPaths unless it, or a mirror, is set.
@@ -79,10 +81,10 @@ var (
 var (
 	containerd1 = Rules{
 		Name: "containerd 1", Family: Containerd, MirrorsGetLogin: true, TokenByPOST: true, ResolvesByHEAD: true,
-		PlainAtLoopback: true, InlineTLS: true,
+		PlainAtLoopback: true, InlineTLS: true, ByteOrderMark: true,
 		ByContentType: true, NestedIndexes: true, ChecksEntries: true, CountsDiffIDs: true, Schema1: true, Takes32Bit: true,
 	}
-	containerd20Schema1 = containerd1.with("containerd 2.0 with schema 1 turned on", func(r *Rules) { r.InlineTLS, r.MergesImports = false, true })
+	containerd20Schema1 = containerd1.with("containerd 2.0 with schema 1 turned on", func(r *Rules) { r.InlineTLS, r.ByteOrderMark, r.MergesImports = false, false, true })
 	containerd20        = containerd20Schema1.with("containerd 2.0", func(r *Rules) { r.Schema1 = false })
 	containerd21        = containerd20.with("containerd 2.1", func(r *Rules) { r.TransferService = true })
 	containerd22        = containerd21.with("containerd 2.2 and later", func(r *Rules) { r.DefaultConfigPath = true })

@@ -57,6 +57,7 @@ type registryDir struct {
 	// undecodable is set for a hosts.toml that containerd passes over. It then has the rule fallback.
 	undecodable error
 	fallback    *route.Rule
+	onlyMarked  bool // its one fault is the byte order mark of UTF-8
 }
 
 // An undecodableError is a fault of a hosts.toml that containerd would notice as it decodes the file.
@@ -185,6 +186,7 @@ func (l *loader) readRegistryDir(dir string) registryDir {
 		result.undecodable = rule.Invalid
 	} else if !bytes.Equal(raw, textfile.Decode(raw)) {
 		result.undecodable = in(path, errors.New("begins with a byte order mark"))
+		result.onlyMarked = bytes.HasPrefix(raw, []byte("\ufeff"))
 	}
 	if result.undecodable != nil {
 		result.fallback = l.certificatesRule(dir)

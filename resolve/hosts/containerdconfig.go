@@ -86,7 +86,7 @@ func (l *loader) readContainerdConfig(path string) error {
 	}
 	var merged configFile
 	var last *criTable
-	versions := map[int]bool{}
+	versions, hasRelativePattern, importsPlugin := map[int]bool{}, false, false
 	for queue := []string{filepath.Clean(path)}; len(queue) > 0; queue = queue[1:] {
 		if slices.Contains(l.paths, queue[0]) {
 			continue
@@ -96,6 +96,8 @@ func (l *loader) readContainerdConfig(path string) error {
 		if err != nil {
 			return err
 		}
+		importsPlugin = importsPlugin || (len(versions) > 0 && cmp.Or(file.Plugins.Version2, file.Plugins.Version1) != nil)
+		hasRelativePattern = hasRelativePattern || slices.ContainsFunc(file.Imports, func(p string) bool { return strings.Contains(p, "*") && !filepath.IsAbs(p) })
 		last = cmp.Or(file.Plugins.Version2, file.Plugins.Version1, last)
 		if file.Version != 0 || len(versions) == 0 {
 			versions[file.Version] = true
@@ -120,6 +122,9 @@ func (l *loader) readContainerdConfig(path string) error {
 		l.merged.unknown = path + " and its imports do not state one version of 2 or more, and releases of containerd 2 differ on such files"
 	case registry == nil:
 		l.merged.ignoresTable = true
+	}
+	if hasRelativePattern && importsPlugin {
+		l.replaced.unknown = path + " imports files by a relative pattern, which containerd before 1.7.16 looks for in its working directory"
 	}
 	l.replaced.ignoresTable = old.Registry != nil && last.Registry == nil
 	return in(path, cmp.Or(mergedErr, lastErr))

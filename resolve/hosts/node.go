@@ -161,7 +161,7 @@ func (v *view) ruleIn(path string, root hostsRoot) *route.Rule {
 		v.Place = filepath.Join(path, name)
 	}
 	switch {
-	case dir.undecodable != nil:
+	case dir.undecodable != nil && (!dir.onlyMarked || !v.rules.ByteOrderMark):
 		v.ignore("mend that file", "containerd ignores a file that it cannot decode: %v", dir.undecodable)
 		v.Ignored[len(v.Ignored)-1].Unread = dir.rule.Invalid != nil
 		return dir.fallback

@@ -57,7 +57,7 @@ func (k nodeKind) writeFiles(t *testing.T, state string, all []*testCase) string
 	if k.dropIn == "" {
 		write(t, "/etc/containerd/conf.d/more.toml", strings.SplitAfter(k.config, "\n")[0])
 	}
-	top := fmt.Sprintf("imports = ['conf.d/*.toml']\nroot = '%[1]s/root'\nstate = '%[1]s/state'\n[grpc]\naddress = '%[1]s/c.sock'\n", state)
+	top := fmt.Sprintf("imports = ['/etc/containerd/conf.d/*.toml']\nroot = '%[1]s/root'\nstate = '%[1]s/state'\n[grpc]\naddress = '%[1]s/c.sock'\n", state)
 	config := strings.NewReplacer("IMPORTS", top, "INLINE", inline.String()).Replace(k.config)
 	if k.program == containerd2 {
 		config += "\n[[plugins.'io.containerd.transfer.v1.local'.unpack_config]]\nplatform = 'linux'\nsnapshotter = 'native'\n"
