@@ -267,14 +267,16 @@ func (c *Chain) permit(target authn.Resource) *Error {
 	}
 }
 
-// withheld returns why the process's own identities may not be used for this access, or "" if they may.
-func (c *Chain) withheld(access seam.Access) string {
+// withheld returns why the process's own identities may not be used in a search, or "" if they may.
+func (c *Chain) withheld(search seam.Search) string {
 	switch {
 	case c.workloadKey == "":
 		return ""
 	case c.opts.IsolateWorkloads:
 		return "IsolateWorkloads keeps the process's identity from workloads"
-	case access == seam.Write && !c.opts.WorkloadsMayPush:
+	case search.OwnConnection:
+		return "the process's identity is not sent over a workload's own connection"
+	case search.Access == seam.Write && !c.opts.WorkloadsMayPush:
 		return "the process's identity is lent to workloads for reads only"
 	}
 	return ""

@@ -130,8 +130,8 @@ func (l link) Search(ctx context.Context, target authn.Resource, opts seam.Searc
 // Admit returns why the chain's workload may use no image of a registry, or nil. It does no I/O.
 func (l link) Admit(registry authn.Resource) *Error { return l.chain.permit(registry) }
 
-// Lends reports whether the process's own identities may be used for this access.
-func (l link) Lends(access seam.Access) bool { return l.chain.withheld(access) == "" }
+// Lends reports whether the process's own identities may be used in a search.
+func (l link) Lends(opts seam.Search) bool { return l.chain.withheld(opts) == "" }
 
 // Observe passes an event to Options.Observe.
 func (l link) Observe(event Event) { l.chain.observe(event) }

@@ -154,7 +154,7 @@ func (s *search) ask(ctx context.Context, p *providerCache, deferred Deferred) {
 	}
 	q.moved = s.Moved
 	r := &record{query: q}
-	switch withheld := s.chain.withheld(s.Access); {
+	switch withheld := s.chain.withheld(s.Search); {
 	case !serves && s.purpose == forExplain:
 		r.notAsked = "it does not serve this request"
 	case q.key.lent && withheld != "":

@@ -108,7 +108,7 @@ func (c *call) do(ctx context.Context) (*http.Response, *keychain.Error) {
 func (c *call) purpose() route.Purpose {
 	asNode := c.nodePurpose()
 	mayBeStale := asNode == route.ResolveTag && c.routes.BlockedBy(regname.Host(c.op.host()), c.op.repo) == "" // where it is blocked, no push follows
-	if !c.pullOnly && (c.req.Method == http.MethodHead || mayBeStale) {
+	if !c.pullOnly && asNode != route.List && (c.req.Method == http.MethodHead || mayBeStale) {
 		return route.Direct
 	}
 	return asNode
@@ -118,6 +118,8 @@ func (c *call) purpose() route.Purpose {
 func (c *call) nodePurpose() route.Purpose {
 	name := path.Base(c.req.URL.Path)
 	switch {
+	case c.op.access == seam.List, c.op.access == seam.Read && c.pullOnly && isReferrersTag(name):
+		return route.List
 	case c.op.access != seam.Read, c.kind == otherResource, isReferrersTag(name):
 		return route.Direct
 	case c.kind == blobResource:

@@ -55,7 +55,7 @@ func (s *search) newClient(e route.Endpoint, h *host, credential keychain.Creden
 	c := &client{resolver: s.Resolver, host: h, endpoint: e, repository: s.op.repo, credential: credential, sentBefore: s.sentBefore}
 	c.retry = retry.Transport{
 		Next: watching{c}, Hosts: s.pool.load, Schedule: schedule, Outage: outage,
-		Tenant: s.tenant, Repository: e.Repository, Login: credential.Config, Observer: s.chain.Link(seam.Key{}), Mirror: e.Mirror,
+		Tenant: s.tenant, Repository: e.Repository, Login: credential.Config, Observer: s.chain.Link(seam.Key{}), Mirror: e.Mirror, Via: h.via,
 	}
 	c.redirect = redirect.Transport{Guards: &h.guards, Next: &c.retry}
 	c.Transport = auth.Transport{
@@ -95,13 +95,17 @@ func (c *client) newRequest(ctx context.Context, method, resource, query string,
 func (c *client) getter(ctx context.Context) content.Get {
 	return func(resource, query string, header http.Header) (*http.Response, *verdict.Failure) {
 		header["User-Agent"] = c.resolver.headHeader["User-Agent"]
-		resp, err := c.RoundTrip(c.newRequest(ctx, http.MethodGet, resource, query, header))
-		if err != nil || resp.StatusCode >= http.StatusMultipleChoices {
-			return nil, c.Explainer().Explain(resp, err)
-		}
-		c.served = true
-		return resp, nil
+		return c.succeeded(c.RoundTrip(c.newRequest(ctx, http.MethodGet, resource, query, header)))
 	}
+}
+
+// succeeded returns a successful response, or else the failure.
+func (c *client) succeeded(resp *http.Response, err error) (*http.Response, *verdict.Failure) {
+	if err != nil || resp.StatusCode >= http.StatusMultipleChoices {
+		return nil, c.Explainer().Explain(resp, err)
+	}
+	c.served = true
+	return resp, nil
 }
 
 // locate returns the URL, with no scheme, of a part of the endpoint's repository, such as "/manifests/v1".
@@ -110,7 +114,7 @@ func locate(e route.Endpoint, resource, query string) *url.URL {
 	if e.Repository == "" {
 		u.Path = e.Root + resource
 	}
-	if e.Namespace != "" { // https://github.com/containerd/containerd/blob/main/docs/hosts.md
+	if e.Namespace != "" && !strings.Contains("&"+query, "&ns=") { // https://github.com/containerd/containerd/blob/main/docs/hosts.md
 		u.RawQuery = strings.TrimPrefix(query+"&ns="+url.QueryEscape(e.Namespace), "&")
 	}
 	return u

@@ -43,6 +43,9 @@ func (s *search) tryCredentials(ctx context.Context, e route.Endpoint, schedule 
 		return nil, ptr.To(*h.invalid)
 	}
 	trace, failure, exhausted := s.tryChain(ctx, chain, s.op.at(e, h), e, h, schedule)
+	if failure != nil && failure.HintKind == hint.PlainHTTP {
+		s.hintAtNearMiss(failure, e)
+	}
 	if failure != nil && s.op.access == seam.Write {
 		s.hintAtPushing(failure, e)
 	}
@@ -58,10 +61,16 @@ func (s *search) tryCredentials(ctx context.Context, e route.Endpoint, schedule 
 
 // hintAtPushing names the setting that a workload's write may have been refused for.
 func (s *search) hintAtPushing(failure *keychain.Error, e route.Endpoint) {
-	link := s.chain.Link(seam.Key{})
 	withheld := hasIdentity(e.Settings) || slices.ContainsFunc(failure.Trace, func(s keychain.Step) bool { return s.Outcome == keychain.OutcomeNotAsked })
-	if withheld && link.Lends(seam.Read) && !link.Lends(seam.Write) && failure.Provider == "" && !keychain.Transient(failure) {
+	if withheld && s.lends(e, seam.Read) && !s.lends(e, seam.Write) && failure.Provider == "" && !keychain.Transient(failure) {
 		failure.Hint = joinHints(failure.Hint, "to lend the process's own identities for writes too, set keychain.Options.WorkloadsMayPush")
+	}
+}
+
+// hintAtNearMiss names an entry of PlainHTTP that does not cover the host, and was likely meant to.
+func (s *search) hintAtNearMiss(failure *keychain.Error, e route.Endpoint) {
+	if near := s.plainHTTP.nearMiss(e.Host); near != "" {
+		failure.Hint, failure.HintKind = fmt.Sprintf("plain HTTP is allowed for %s, which does not cover %s; add that, with its port, or %s:*", near, e.Host, hostname(e.Host)), ""
 	}
 }
 
@@ -79,7 +88,7 @@ func (s *search) tryChain(ctx context.Context, chain *keychain.Chain, owner oper
 	var failed []*client
 	// The key leaves out the access, so a list begins with the login that a read has found.
 	key := strings.Join([]string{s.workload, e.Host, owner.host(), owner.repo, owner.action, owner.from}, "\x00")
-	earlier, opts := s.earlierTrace(key), seam.Search{Access: s.op.access, Moved: owner != s.op}
+	earlier, opts := s.earlierTrace(key), seam.Search{Access: s.op.access, Moved: owner != s.op, OwnConnection: s.connectionFor(e) != nil}
 	trace, failure := chain.Link(seam.Key{}).Search(ctx, owner.target(), opts, earlier.trace, func(credential keychain.Credential, lent bool) seam.Outcome {
 		paused := slices.IndexFunc(failed, func(c *client) bool { return c.paused })
 		same := slices.IndexFunc(failed, func(c *client) bool { return c.has(credential) })

@@ -77,6 +77,9 @@ func (s *search) passOverHung(endpoints []route.Endpoint, timeLeft time.Duration
 // noteHealth records whether a host has hung, and reports a mirror's turn to
 // the observer. What is the caller's doing or a provider's counts for neither.
 func (s *search) noteHealth(e route.Endpoint, failure *keychain.Error, took time.Duration) {
+	if own := s.connectionFor(e); own != nil && own.Proxy != nil { // it may be the proxy that hangs
+		return
+	}
 	key, outcome := hungKey{e.Host, s.op.host(), false}, cmp.Or(failure, new(keychain.Error))
 	isHosts := outcome.Provider == "" && outcome.Reason != keychain.Canceled
 	_, wasAsked := errs.AsType[*netfault.Fault](outcome) // and did not run out of time while it waited for its turn

@@ -243,7 +243,7 @@ func (p *nodePulls) tryLogins(ctx context.Context) {
 		return
 	}
 	next := seam.Outcome{Err: errOtherSource, Next: seam.Inconclusive, Rank: rank.None}
-	trace, _ := p.chain.Link(seam.Key{}).Search(ctx, p.ref.op.target(), seam.Search{}, nil, func(login keychain.Credential, _ bool) seam.Outcome {
+	trace, _ := p.chain.Link(seam.Key{}).Search(ctx, p.ref.op.target(), seam.Search{OwnConnection: p.connection != nil}, nil, func(login keychain.Credential, _ bool) seam.Outcome {
 		if !login.Anonymous() && works(login) {
 			return seam.Outcome{}
 		}

@@ -99,7 +99,7 @@ func (p *nodePull) hostsFor(purpose route.Purpose) (hosts []*nodeHost, _ *keycha
 }
 
 func (p *nodePull) newNodeHost(e route.Endpoint) *nodeHost {
-	rules, lends := p.of.rules, p.chain.Link(seam.Key{}).Lends(seam.Read)
+	rules, lends := p.of.rules, p.lends(e, seam.Read)
 	e.Settings = p.routes.OnNode(e, rules.PlainAtLoopback && !e.Mirror && guard.IsLoopback(e.Host))
 	h := &nodeHost{Endpoint: e, login: p.login, withheld: (p.of.view.Withheld && !e.Mirror) || (e.HasIdentity() && !lends)}
 	h.session.Rules = rules

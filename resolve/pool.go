@@ -1,27 +1,28 @@
 package resolve
 
 import (
-	"cmp"
 	"context"
+	"crypto/sha256"
+	"crypto/tls"
 	"crypto/x509"
 	"io"
 	"net"
 	"net/http"
-	"strings"
 	"time"
-	"unique"
 
 	"github.com/ctxchain/ctxchain/internal/bounded"
 	"github.com/ctxchain/ctxchain/internal/netfault"
+	"github.com/ctxchain/ctxchain/internal/textfile"
 	"github.com/ctxchain/ctxchain/keychain"
 	"github.com/ctxchain/ctxchain/resolve/internal/auth"
 	"github.com/ctxchain/ctxchain/resolve/internal/connection"
+	"github.com/ctxchain/ctxchain/resolve/internal/guard"
 	"github.com/ctxchain/ctxchain/resolve/internal/retry"
 	"github.com/ctxchain/ctxchain/resolve/internal/route"
 )
 
 // maxClones is how many transports with settings of their own a pool keeps.
-const maxClones = 1024
+const maxClones = 256
 
 // A pool holds what all the resolvers of one chain share: connections, refresh tokens and what is
 // known about each server's load. It has a transport for each set of TLS settings, since a
@@ -37,15 +38,18 @@ type pool struct {
 // A transportKey says how a clone differs from its base. Hosts with equal settings share one, and its pool of roots.
 type transportKey struct {
 	base        *http.Transport
-	extraCAs    unique.Handle[string]
+	extraCAs    [sha256.Size]byte
 	skipVerify  bool
 	dialTimeout time.Duration
-	identity    *route.Settings // whose client certificate it presents, if any
+	identity    string // names the client certificates of the host's settings, if it presents them
+	connection  [sha256.Size]byte
+	toProxy     guard.Referral
+	forWorkload bool // it is set only with a connection
 }
 
 func newPool(life context.Context) io.Closer {
 	p := &pool{standard: netfault.NewTransport(), sockets: connection.NewSockets(), logins: auth.NewLogins(life), load: retry.NewHosts()}
-	p.clones.Limit, p.clones.Evicted = maxClones, (*http.Transport).CloseIdleConnections
+	p.clones.Limit, p.clones.Evicted = maxClones, p.sockets.Forget
 	return p
 }
 
@@ -58,58 +62,81 @@ func (p *pool) Close() error {
 	return nil
 }
 
-// transportFor returns the transport for a host's settings, with or without its client certificate.
-func (s *shared) transportFor(settings *route.Settings, identified bool) (http.RoundTripper, *keychain.Error) {
+// A way is all that decides by which transport a host is reached.
+type way struct {
+	settings   *route.Settings
+	identified bool // it presents the client certificate of settings
+
+	own          *ownConnection // nil if there is no Connection
+	certificates []tls.Certificate
+	toProxy      guard.Referral
+	forWorkload  bool
+}
+
+// transportFor returns what carries the requests of one way. It holds no transport of the pool's, so that the pool's limit holds.
+func (r *Resolver) transportFor(w way) (http.RoundTripper, *keychain.Error) {
+	s, settings := r.shared, w.settings
 	t, canClone := s.opts.Transport.(*http.Transport)
 	canClone = canClone && connection.CanChangeTLS(t)
-	identified = identified && settings.ClientCertificates != nil
-	differs := settings.SkipVerify || settings.ExtraCAs != nil
+	w.identified = w.identified && settings.ClientCertificates != nil && w.certificates == nil
+	differs := w.identified || w.own != nil || settings.SkipVerify || settings.ExtraCAs != nil
 	switch {
-	case (identified || differs) && !canClone:
+	case differs && !canClone:
 		return nil, &keychain.Error{
 			Reason:  keychain.InvalidConfig,
-			Message: "the host has TLS settings of its own, which cannot be applied to resolve.Options.Transport",
+			Message: "the host has TLS settings or a proxy of its own, which cannot be applied to resolve.Options.Transport",
 			Hint:    "make that an *http.Transport with no TLS dialer, and use Options.Wrap for tracing",
 		}
-	case !canClone, !identified && !differs && settings.DialTimeout == 0:
+	case !canClone, !differs && settings.DialTimeout == 0:
 		return s.base, nil
 	}
-	var extraCAs strings.Builder
-	for _, text := range settings.ExtraCAs {
-		extraCAs.WriteString(text.Value() + "\n")
+	key, charge := transportKey{base: t, extraCAs: sha256.Sum256(w.extraCAs()), skipVerify: settings.SkipVerify, dialTimeout: settings.DialTimeout}, bounded.Charge{}
+	if w.identified {
+		key.identity = settings.ClientName
 	}
-	t = s.pool.clone(transportKey{base: t, extraCAs: unique.Make(extraCAs.String()), skipVerify: settings.SkipVerify, dialTimeout: settings.DialTimeout})
-	if identified {
-		t = s.pool.clone(transportKey{base: t, extraCAs: unique.Make(""), identity: settings})
+	if w.own != nil {
+		key.connection, key.toProxy, key.forWorkload, charge = w.own.id, w.toProxy, w.forWorkload, bounded.Charge{Owner: r.tenant, Bytes: w.own.size()}
 	}
-	return s.pool.sockets.Over(t, s.opts.Wrap), nil
+	return netfault.RoundTripFunc(func(req *http.Request) (*http.Response, error) {
+		clone := s.pool.clones.Ensure(key, charge, func() *http.Transport { return w.clone(t) })
+		return s.carriers.Ensure(clone, charge, func() http.RoundTripper { return s.pool.sockets.Over(clone, s.opts.Wrap) }).RoundTrip(req)
+	}), nil
 }
 
-func (p *pool) clone(key transportKey) *http.Transport {
-	return p.clones.Ensure(key, bounded.Charge{}, key.build)
+func (w way) extraCAs() (text []byte) {
+	for _, ca := range w.settings.ExtraCAs {
+		text = append(append(text, ca.Value()...), '\n')
+	}
+	if w.own != nil {
+		text = append(text, textfile.Decode(w.own.CA)...)
+	}
+	return text
 }
 
-func (key transportKey) build() *http.Transport {
-	t := connection.Clone(key.base)
+func (w way) clone(base *http.Transport) *http.Transport {
+	t := connection.Clone(base)
 	config := t.TLSClientConfig
-	if extraCAs := key.extraCAs.Value(); extraCAs != "" {
-		system, _ := x509.SystemCertPool() // a machine with no roots of its own can still trust these
-		config.RootCAs = cmp.Or(config.RootCAs, system, x509.NewCertPool()).Clone()
-		config.RootCAs.AppendCertsFromPEM([]byte(extraCAs))
-	}
-	config.InsecureSkipVerify = config.InsecureSkipVerify || key.skipVerify
-	if key.identity != nil {
-		config.GetClientCertificate = key.identity.ClientCertificate
-	}
-	if dial := t.DialContext; key.dialTimeout > 0 && t.Dial == nil { //nolint:staticcheck // a caller's old dialer must not be bypassed
-		if dial == nil {
-			dial = new(net.Dialer).DialContext
+	if extraCAs := w.extraCAs(); len(extraCAs) > 0 {
+		if config.RootCAs != nil {
+			config.RootCAs = config.RootCAs.Clone()
+		} else if config.RootCAs, _ = x509.SystemCertPool(); config.RootCAs == nil { // a machine with no roots of its own can still trust these
+			config.RootCAs = x509.NewCertPool()
 		}
+		config.RootCAs.AppendCertsFromPEM(extraCAs)
+	}
+	config.InsecureSkipVerify = config.InsecureSkipVerify || w.settings.SkipVerify
+	if limit, dial := w.settings.DialTimeout, dialerOf(t); limit > 0 {
 		t.DialContext = func(ctx context.Context, network, address string) (net.Conn, error) {
-			ctx, cancel := context.WithTimeout(ctx, key.dialTimeout)
+			ctx, cancel := context.WithTimeout(ctx, limit)
 			defer cancel()
 			return dial(ctx, network, address)
 		}
+	}
+	if w.own != nil {
+		w.own.applyTo(t, w.certificates, w.toProxy, w.forWorkload)
+	}
+	if w.identified {
+		config.GetClientCertificate = w.settings.ClientCertificate
 	}
 	return t
 }

@@ -52,8 +52,10 @@ type Options struct {
 	// Skip says which registries hold images that exist only on the node. It gets
 	// the host, in lower case. Nil skips ko.local, dev.local and kind.local.
 	Skip func(registry string) bool
-	// PlainHTTP lists the hosts, as host or host:port, that may be reached without
-	// TLS. Loopback addresses need not be listed, except for a workload's lookups.
+	// PlainHTTP lists the registries that may be reached without TLS, if they have none. An entry is host,
+	// host:port, host:*, *.domain for any port, a CIDR for hosts that are written as addresses, or *. With any
+	// other, every lookup is InvalidConfig. Only the first two forms lift a guard. Loopback addresses need not
+	// be listed, except for a workload's lookups; * does not cover those, and no pattern covers Docker Hub.
 	PlainHTTP []string
 	// Timeout limits a call whose ctx has no deadline. The default is 30s. It does
 	// not cover sending or receiving a blob, and a registry gets at least 30
@@ -68,12 +70,14 @@ type Options struct {
 // their connections, so one that is made for a single call leaks none.
 type Resolver struct {
 	*shared
-	chain     *keychain.Chain
-	workload  string // the Key of the chain's workload
-	tenant    string // its namespace, against which what it caches counts
-	skip      func(registry string) bool
-	plainHTTP hostList
-	routes    *route.Table
+	chain      *keychain.Chain
+	workload   string // the Key of the chain's workload
+	tenant     string // its namespace, against which what it caches counts
+	skip       func(registry string) bool
+	plainHTTP  plainRules
+	routes     *route.Table
+	connection *ownConnection
+	invalid    *keychain.Error // why PlainHTTP cannot be used
 }
 
 // shared is what a resolver shares with its views. Its tables, which are bounded, and its
@@ -87,6 +91,7 @@ type shared struct {
 	hosts      bounded.Map[hostKey, *host]
 	hung       bounded.Map[hungKey, hung]
 	pauses     bounded.Map[auth.Key, pause]
+	carriers   bounded.Map[*http.Transport, http.RoundTripper] // each of the pool's clones inside Options.Wrap
 	views      bounded.Map[viewKey, nodeView]
 	traces     bounded.Map[string, lastTrace]
 
@@ -105,6 +110,7 @@ func New(chain *keychain.Chain, opts Options) *Resolver {
 		runtime.AddCleanup(s, func(own *keychain.Chain) { _ = own.Close() }, chain) // it has no fetch to wait for
 	}
 	s.pool = chain.Link(seam.Key{}).Shared(newPool).(*pool)
+	s.carriers.Limit = maxClones
 	s.auth = auth.NewCache(s.pool.logins)
 	s.opts.Timeout = cmp.Or(max(opts.Timeout, 0), defaultTimeout)
 	s.opts.Concurrency = cmp.Or(max(opts.Concurrency, 0), defaultConcurrency)
@@ -136,6 +142,8 @@ type View struct {
 	// tokens of the hosts that it names belong to it. For no
 	// mirrors at all, give what hosts.New returns for no registries.
 	Hosts *hosts.Config
+	// Connection is one object's own CA, client certificate and proxy. One that is empty but not nil stands for none.
+	Connection *Connection
 }
 
 // With returns a view that has other settings, for a controller whose configuration
@@ -154,7 +162,10 @@ func (r *Resolver) With(v View) *Resolver {
 		view.skip = v.Skip
 	}
 	if v.PlainHTTP != nil {
-		view.plainHTTP = newHostList(v.PlainHTTP)
+		view.plainHTTP, view.invalid = parsePlainRules(v.PlainHTTP)
+	}
+	if v.Connection != nil {
+		view.connection = v.Connection.own()
 	}
 	if v.Hosts != nil {
 		view.routes = (*route.Table)(v.Hosts)

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/ctxchain/ctxchain/internal/errs"
+	"github.com/ctxchain/ctxchain/internal/ptr"
 	"github.com/ctxchain/ctxchain/internal/regname"
 	"github.com/ctxchain/ctxchain/internal/seam"
 	"github.com/ctxchain/ctxchain/keychain"
@@ -124,6 +125,9 @@ func (r *Resolver) endpoints(op operation, purpose route.Purpose) ([]route.Endpo
 
 // route is endpoints for a host that needs no admission.
 func (r *Resolver) route(op operation, purpose route.Purpose) ([]route.Endpoint, *keychain.Error) {
+	if r.invalid != nil {
+		return nil, ptr.To(*r.invalid)
+	}
 	endpoints, err := r.routes.Endpoints(regname.Host(op.host()), op.repo, purpose)
 	if err != nil {
 		failure := &keychain.Error{Reason: keychain.InvalidConfig, Target: op.target().String(), Message: err.Error()}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"net/http"
+	"net/url"
 	"time"
 
 	"github.com/google/go-containerregistry/pkg/authn"
@@ -11,6 +12,8 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/remote/transport"
 
 	"github.com/ctxchain/ctxchain/internal/netfault"
+	"github.com/ctxchain/ctxchain/internal/seam"
+	"github.com/ctxchain/ctxchain/resolve/internal/content"
 	"github.com/ctxchain/ctxchain/resolve/internal/replay"
 	"github.com/ctxchain/ctxchain/resolve/internal/verdict"
 )
@@ -47,7 +50,7 @@ func (r *Resolver) Transport() http.RoundTripper { return r.newTransport(false) 
 
 // PullTransport is [Resolver.Transport] for a program that only reads. It asks the
 // mirrors first for all that a node would: manifests and blobs, by tag or by digest,
-// with GET or HEAD. Lists go to the registry. It refuses writes as Blocked.
+// with GET or HEAD. Lists go to the registry, or the host that takes its place. It refuses writes as Blocked.
 //
 // Never push through it. A client that is told that a mirror has the image writes nothing.
 func (r *Resolver) PullTransport() http.RoundTripper { return r.newTransport(true) }
@@ -77,6 +80,7 @@ func (c *call) roundTrip(req *http.Request) (*http.Response, error) {
 		}
 		return nil, failure
 	}
+	c.keepLinks(resp, req.URL)
 	resp.Request = withoutCredential(req, resp.Request)
 	switch {
 	case c.kind == uploadResource:
@@ -87,6 +91,17 @@ func (c *call) roundTrip(req *http.Request) (*http.Response, error) {
 	}
 	resp.Body = netfault.OnClose(resp.Body, limit.release)
 	return resp, nil
+}
+
+// keepLinks makes a list that another host or name has served lead to its next page by the caller's own URL.
+func (c *call) keepLinks(resp *http.Response, asked *url.URL) {
+	if c.op.access != seam.List || resp != c.resp || (!c.servedBy.Mirror && c.servedBy.Repository == c.op.repo) {
+		return
+	}
+	if next, _ := content.NextLink(resp); next != nil && sameHost(next, c.servedBy.Host) { // the client reports one that does not parse
+		own := url.URL{Scheme: asked.Scheme, Host: asked.Host, Path: asked.Path, RawQuery: next.RawQuery}
+		resp.Header.Set("Link", "<"+own.String()+`>; rel="next"`)
+	}
 }
 
 func (c *call) timeLimit(req *http.Request) time.Duration {

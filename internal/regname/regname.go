@@ -3,6 +3,8 @@
 package regname
 
 import (
+	"net/netip"
+	"strconv"
 	"strings"
 
 	"github.com/google/go-containerregistry/pkg/authn"
@@ -47,4 +49,21 @@ func Of(target authn.Resource) string {
 		return host
 	}
 	return host + "/" + path
+}
+
+// ValidHost reports whether s is a host name or an IP address, with or without a port.
+func ValidHost(s string) bool {
+	name := s
+	if i := strings.LastIndexByte(s, ':'); i >= 0 && !strings.HasSuffix(s, "]") {
+		if _, err := strconv.ParseUint(s[i+1:], 10, 16); err != nil {
+			return false
+		}
+		name = s[:i]
+	}
+	if inner, ok := strings.CutPrefix(name, "["); ok {
+		inner, closed := strings.CutSuffix(inner, "]")
+		addr, err := netip.ParseAddr(inner)
+		return closed && err == nil && addr.Is6() && addr.Zone() == ""
+	}
+	return name != "" && name[0] != '.' && strings.Trim(Lower(name), "abcdefghijklmnopqrstuvwxyz0123456789.-_") == ""
 }

@@ -24,6 +24,8 @@ type Search struct {
 	Access Access
 	// Moved means that the target is a mirror or a rewritten name, which a tenant is not told.
 	Moved bool
+	// OwnConnection means that the caller has chosen the CA or the proxy. If that is a workload, it can read what is sent.
+	OwnConnection bool
 }
 
 // A Next is what the search does after an attempt.

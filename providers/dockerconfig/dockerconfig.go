@@ -41,8 +41,8 @@ const maxAge = 5 * time.Second
 // Options configure the provider.
 type Options struct {
 	// Paths are read in place of the usual files and variables, as for a mounted
-	// secret. Each is a file, or a directory that holds config.json,
-	// .dockerconfigjson or .dockercfg.
+	// secret. Each is a file, or a directory of which config.json,
+	// .dockerconfigjson, auth.json and .dockercfg are all read, in that order.
 	Paths []string
 	// Terminal lets helpers prompt on this process's terminal, one at a time, and
 	// shows what they write to standard error. It is for CLIs.

@@ -119,17 +119,21 @@ func parse(name string, data []byte, old *snapshot) *source {
 	return src
 }
 
-func givenPlaces(paths []string) []place {
-	places := make([]place, len(paths))
-	for i, path := range paths {
-		places[i] = place{path: path, named: true}
+// givenPlaces returns each file, and every auth file of each directory.
+func givenPlaces(paths []string) (places []place) {
+	for _, path := range paths {
 		if info, err := os.Stat(path); err != nil || !info.IsDir() {
+			places = append(places, place{path: path, named: true})
 			continue
 		}
-		for _, name := range []string{legacyName, ".dockerconfigjson", "config.json"} { // the last one there wins
-			if _, err := os.Stat(filepath.Join(path, name)); err == nil || (places[i].path == path && name == "config.json") {
-				places[i].path = filepath.Join(path, name)
+		before := len(places)
+		for _, name := range []string{"config.json", ".dockerconfigjson", "auth.json", legacyName} {
+			if _, err := os.Stat(filepath.Join(path, name)); err == nil {
+				places = append(places, place{path: filepath.Join(path, name), named: true})
 			}
+		}
+		if len(places) == before { // its absence is worth a note
+			places = append(places, place{path: filepath.Join(path, "config.json"), named: true})
 		}
 	}
 	return places

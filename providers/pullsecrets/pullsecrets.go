@@ -19,6 +19,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/google/go-containerregistry/pkg/authn"
@@ -45,6 +46,9 @@ type Options struct {
 	// that their annotations tekton.dev/docker-* and kpack.io/docker name. Those
 	// that have only a Git annotation are never used.
 	BasicAuth bool
+	// MountSecretsFirst puts a ServiceAccount's mounted secrets before the pull secrets, as builders
+	// need: those may push, and these often may not. It holds for a Workload with UseMountSecrets.
+	MountSecretsFirst bool
 	// Grants lets a workload name a secret of another namespace, as "namespace/name".
 	// With nil, no workload can.
 	Grants Grants
@@ -69,10 +73,15 @@ func New(opts Options) keychain.Provider { return newProvider(opts, nil) }
 
 // NewOperator returns the provider named "operatorsecrets", which gives the operator's
 // own secrets to the process and to every workload. Put it last in the chain, as a last resort.
+// A name of the form "namespace/name" needs no grant. If all are of that form, namespace may be empty.
 //
 // They count as the process's own identity: keychain.Options.IsolateWorkloads keeps them
 // from workloads, a tenant's condition does not name them, and Invalidate("") drops them.
 func NewOperator(opts Options, namespace string, names ...string) keychain.Provider {
+	opts.Grants = GrantFunc(func(keychain.Workload, string, string) bool { return true }) // it reads only the names that are given here
+	if namespace == "" && len(names) > 0 && !slices.ContainsFunc(names, func(name string) bool { return !strings.Contains(name, "/") }) {
+		namespace, _, _ = strings.Cut(names[0], "/")
+	}
 	return newProvider(opts, &keychain.Workload{Namespace: namespace, PullSecrets: slices.Clone(names), SkipServiceAccount: true})
 }
 
@@ -121,7 +130,9 @@ func (p *provider) Fetch(ctx context.Context, req keychain.Request) (keychain.Re
 func (s *snapshot) result(repo string, maxAge time.Duration) (keychain.Result, error) {
 	result := keychain.Result{MaxAge: maxAge, Notes: slices.Clone(s.notes), Incomplete: s.unread}
 	failure := s.failure
-	for _, match := range authfile.Kubelet(repo, s.files...) {
+	matches := authfile.Kubelet(repo, s.files...)
+	slices.SortStableFunc(matches, func(a, b authfile.Match) int { return cmp.Compare(s.groups[a.File], s.groups[b.File]) })
+	for _, match := range matches {
 		source := s.sources[match.File]
 		if match.Err != nil {
 			if failure == nil {

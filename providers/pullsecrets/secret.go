@@ -30,6 +30,7 @@ const (
 // An outcome is what became of reading one object.
 type outcome struct {
 	source  string
+	group   int            // the logins of a lower one come first, whatever their keys
 	file    *authfile.File // nil unless it is a secret that can be used
 	note    string
 	failure *keychain.Error // the object is broken, or the API server is

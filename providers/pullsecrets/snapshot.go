@@ -24,6 +24,7 @@ const parallelReads = 32
 type snapshot struct {
 	files   []*authfile.File // of the secrets that can be used
 	sources []string         // their names
+	groups  []int            // see outcome
 	notes   []string
 	failure *keychain.Error // for an image that nothing matches
 	unread  *keychain.Error // why a secret that might have matched was not read
@@ -51,6 +52,7 @@ func (p *provider) read(ctx context.Context, w keychain.Workload) keychain.Readi
 	for _, s := range secrets {
 		if snap.include(s); s.file != nil {
 			snap.files, snap.sources, size = append(snap.files, s.file), append(snap.sources, s.source), size+s.file.Size()
+			snap.groups = append(snap.groups, s.group)
 		}
 	}
 	snap.include(account)
@@ -75,14 +77,14 @@ func (r *snapshotRead) all(ctx context.Context) (secrets []*outcome, account *ou
 	group.SetLimit(parallelReads)
 	defer group.Wait() //nolint:errcheck // each secret has its own outcome
 
-	seen := map[string]bool{"": true} // the API allows an empty name, and the kubelet skips it
+	seen := map[string]*outcome{"": {}} // the API allows an empty name, and the kubelet skips it
 	start := func(names []string, mounted bool) {
 		for _, name := range names {
-			if seen[name] {
+			if seen[name] != nil {
 				continue
 			}
-			seen[name] = true
 			s := new(outcome)
+			seen[name] = s
 			secrets = append(secrets, s)
 			group.Go(func() error {
 				if err := <-flight.Catch(func() { r.secret(ctx, s, name, mounted) }); err != nil { // the chain cannot catch it on this goroutine
@@ -112,6 +114,11 @@ func (r *snapshotRead) all(ctx context.Context) (secrets []*outcome, account *ou
 	}
 	if w.UseMountSecrets {
 		start(sa.MountSecrets, true)
+	}
+	if w.UseMountSecrets && r.opts.MountSecretsFirst {
+		for _, name := range sa.MountSecrets {
+			seen[name].group = -1
+		}
 	}
 	return secrets, account
 }

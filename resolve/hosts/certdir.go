@@ -72,7 +72,7 @@ func hostDirs(names []string) []hostDir {
 				written, preference = trimmed[:i]+":"+trimmed[i+1:], 0
 			}
 		}
-		if name == defaultDirName || !validHost(written) {
+		if name == defaultDirName || !regname.ValidHost(written) {
 			continue
 		}
 		if !usualSpelling(written) {

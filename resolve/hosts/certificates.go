@@ -3,10 +3,12 @@ package hosts
 import (
 	"bytes"
 	"cmp"
+	"crypto/sha256"
 	"crypto/tls"
 	"crypto/x509"
 	"encoding/pem"
 	"errors"
+	"fmt"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -57,7 +59,11 @@ func present(settings *route.Settings, certFile, keyFile string) error {
 		_ = readKeyPair(&last, certPath, keyPath) // In the middle of a rotation, the last good pair still serves.
 		return last.Load()
 	})
-	return cmp.Or(certErr, keyErr, readKeyPair(&last, certPath, keyPath))
+	if err := cmp.Or(certErr, keyErr, readKeyPair(&last, certPath, keyPath)); err != nil {
+		return err
+	}
+	settings.ClientName += fmt.Sprintf("%q %q %x ", certPath, keyPath, sha256.Sum256(last.Load().Certificate[0]))
+	return nil
 }
 
 // readKeyPair stores what is in the files, if that is a good pair.

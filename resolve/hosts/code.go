@@ -26,7 +26,7 @@ type Registry struct {
 
 	// Mirrors are asked in order, before the registry.
 	Mirrors []Mirror
-	// Location takes the place of Name for reads, so that the registry itself is
+	// Location takes the place of Name for reads and lists, so that the registry itself is
 	// not asked. It is written like a Mirror's URL. Pushes still go to the registry.
 	Location string
 
@@ -131,6 +131,7 @@ func (r Registry) targets() ([]route.Target, error) {
 		return append(targets, route.Target{Serves: route.Everything}), nil
 	}
 	target, err := codeTarget(r.Location, route.Everything)
+	target.Replaces = true
 	return append(targets, target), in("Location", err)
 }
 

@@ -225,6 +225,7 @@ func parseHostsFile(raw []byte, dir string) ([]route.Target, error) {
 		return nil, in("server", err)
 	}
 	last, err := file.target(server, dir)
+	last.Replaces = last.Host != ""
 	return append(targets, last), err
 }
 

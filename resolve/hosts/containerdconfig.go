@@ -225,7 +225,7 @@ func (c *containerdConfig) addHosts(table *criRegistry) error {
 		if err != nil {
 			return fmt.Errorf("registry.configs.%s.%w", quoteKey(host), err)
 		}
-		if settings != nil && validHost(host) {
+		if settings != nil && regname.ValidHost(host) {
 			c.hosts[host] = settings
 		}
 	}

@@ -66,7 +66,7 @@ func addInsecureRegistries(spec *route.Spec, entries []string) error {
 			host = "[" + host + "]"
 		}
 		switch {
-		case !validHost(host):
+		case !regname.ValidHost(host):
 			return fmt.Errorf("insecure-registries[%d]: not a host[:port] or a CIDR", i)
 		case regname.Host(host) != regname.Hub: // Docker always verifies Docker Hub.
 			spec.AddHost(regname.Host(host), insecure)

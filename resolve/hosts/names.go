@@ -2,7 +2,6 @@ package hosts
 
 import (
 	"errors"
-	"net/netip"
 	"net/url"
 	"path"
 	"strconv"
@@ -28,30 +27,13 @@ var (
 	insecure = &route.Settings{Scheme: route.HTTPSThenHTTP, SkipVerify: true}
 )
 
-// validHost reports whether s is a host name or an IP address, with or without a port.
-func validHost(s string) bool {
-	name := s
-	if i := strings.LastIndexByte(s, ':'); i >= 0 && !strings.HasSuffix(s, "]") {
-		if _, err := strconv.ParseUint(s[i+1:], 10, 16); err != nil {
-			return false
-		}
-		name = s[:i]
-	}
-	if inner, ok := strings.CutPrefix(name, "["); ok {
-		inner, closed := strings.CutSuffix(inner, "]")
-		addr, err := netip.ParseAddr(inner)
-		return closed && err == nil && addr.Is6() && addr.Zone() == ""
-	}
-	return name != "" && name[0] != '.' && strings.Trim(regname.Lower(name), "abcdefghijklmnopqrstuvwxyz0123456789.-_") == ""
-}
-
 // parseName parses "host[:port][/path]".
 func parseName(s string) (route.Prefix, error) {
 	if strings.Contains(s, "://") {
 		return route.Prefix{}, errScheme
 	}
 	host, repository, hasPath := strings.Cut(strings.TrimRight(s, "/"), "/")
-	if !validHost(host) || (hasPath && !route.ValidRepository(repository)) {
+	if !regname.ValidHost(host) || (hasPath && !route.ValidRepository(repository)) {
 		return route.Prefix{}, errNotName
 	}
 	return route.Prefix{Host: regname.Host(host), Path: repository}, nil
@@ -63,7 +45,7 @@ func parsePrefix(s string) (route.Prefix, error) {
 	if !wildcard {
 		return parseName(s)
 	}
-	if strings.Contains(domain, ":") || !validHost(domain) {
+	if strings.Contains(domain, ":") || !regname.ValidHost(domain) {
 		return route.Prefix{}, errWildcard
 	}
 	return route.Prefix{Host: "*." + regname.Lower(domain)}, nil
@@ -90,7 +72,7 @@ func parseAddress(s string) (address, error) {
 		s = "//" + s
 	}
 	u, err := url.Parse(s)
-	if err != nil || !validHost(u.Host) {
+	if err != nil || !regname.ValidHost(u.Host) {
 		return address{}, errNotURL
 	}
 	a := address{

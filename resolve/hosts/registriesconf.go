@@ -173,6 +173,7 @@ func (l *loader) addRegistry(table confRegistry, path string) error {
 		if last, err = confTarget(table.confEndpoint, route.Everything); err != nil {
 			return err
 		}
+		last.Replaces = true
 	} else if table.Insecure {
 		last.Settings = insecure
 	}

@@ -142,7 +142,7 @@ func yamlError(err error) error {
 func keysByHost[T yamlMirror | hostConfig](entries map[string]T) map[string]string {
 	keys := map[string]string{}
 	for _, key := range slices.Sorted(maps.Keys(entries)) {
-		if key != anyHost && !validHost(key) {
+		if key != anyHost && !regname.ValidHost(key) {
 			continue
 		}
 		if host := regname.Host(key); keys[host] == "" || usualSpelling(key) {

@@ -31,6 +31,8 @@ type Transport struct {
 	// AllowPlain lets the host be asked by plain HTTP if it does not speak TLS.
 	// With OnlyPlain, TLS is not tried.
 	AllowPlain, OnlyPlain bool
+	// PlainGuard, unless it is zero, says at which addresses AllowPlain holds.
+	PlainGuard guard.Referral
 	// Identified, unless it is nil, takes the place of Next and presents a client
 	// certificate. It and Header are for the host and its token endpoint, and
 	// follow no redirect to another origin.
@@ -92,6 +94,12 @@ func (t *Transport) send(req *http.Request, scheme string) (*http.Response, erro
 	var err error
 	if out.Body, err = replay.Body(req); err != nil {
 		return nil, unreadableBody(err)
+	}
+	if scheme == "http" && req.URL.Scheme == "" && t.PlainGuard != (guard.Referral{}) {
+		if refusal := t.PlainGuard.CheckSpelling(out.URL); refusal != nil {
+			return nil, verdict.Guarded(refusal)
+		}
+		out = out.WithContext(t.PlainGuard.Mark(out.Context()))
 	}
 	dial := guard.Watch(out, t.Base)
 	resp, err := t.withIdentity(out)

@@ -25,6 +25,7 @@ const (
 // A server is what is known about the connections to one scheme, host and port. net/http cannot drop
 // the connections of one server, so to leave them, its requests move to a clone of the transport.
 type server struct {
+	key     serverKey
 	base    *http.Transport
 	isHTTP1 atomic.Bool
 	dial    *semaphore.Weighted // held by the one request that is getting a connection
@@ -37,9 +38,9 @@ type server struct {
 	troubledSince time.Time         // zero unless there has been trouble after that
 }
 
-func newServer(base *http.Transport, scheme string) *server {
-	s := &server{base: base, current: base, dial: semaphore.NewWeighted(1), probe: semaphore.NewWeighted(1)}
-	s.isHTTP1.Store(scheme == "http")
+func newServer(key serverKey) *server {
+	s := &server{key: key, base: key.base, current: key.base, dial: semaphore.NewWeighted(1), probe: semaphore.NewWeighted(1)}
+	s.isHTTP1.Store(key.scheme == "http")
 	return s
 }
 

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/tls"
+	"fmt"
 	"io"
 	"net/http"
 	"net/http/httptrace"
@@ -47,6 +48,16 @@ func (s *Sockets) CloseIdle() {
 	}
 }
 
+// Forget closes the idle connections of a transport that is no longer used, and drops what is known about them.
+func (s *Sockets) Forget(base *http.Transport) {
+	base.CloseIdleConnections()
+	for _, server := range s.servers.OwnedBy(ownerOf(base)) {
+		s.servers.Evict(server.key)
+	}
+}
+
+func ownerOf(base *http.Transport) string { return fmt.Sprintf("%p", base) }
+
 // Over returns base inside wrap, as the Next or Identified of a [Transport]. If base is an
 // *http.Transport, requests share a dial, and leave connections that do not work.
 func (s *Sockets) Over(base http.RoundTripper, wrap func(http.RoundTripper) http.RoundTripper) http.RoundTripper {
@@ -58,7 +69,7 @@ func (s *Sockets) Over(base http.RoundTripper, wrap func(http.RoundTripper) http
 		t, _ := req.Context().Value(chosenKey{}).(*http.Transport)
 		return cmp.Or(t, standard).RoundTrip(req)
 	})
-	return &carrier{s, standard, wrap(base), sync.OnceValue(func() http.RoundTripper { return wrap(chosen) })}
+	return &carrier{s, standard, ownerOf(standard), wrap(base), sync.OnceValue(func() http.RoundTripper { return wrap(chosen) })}
 }
 
 type chosenKey struct{}
@@ -67,6 +78,7 @@ type chosenKey struct{}
 type carrier struct {
 	sockets *Sockets
 	base    *http.Transport
+	owner   string                   // of its servers
 	usual   http.RoundTripper        // base, wrapped
 	other   func() http.RoundTripper // the transport that a request's context names, wrapped
 }
@@ -93,7 +105,7 @@ type exchange struct {
 // RoundTrip implements http.RoundTripper, for a request that guard.Watch has given hooks of its own.
 func (c *carrier) RoundTrip(req *http.Request) (*http.Response, error) {
 	key := serverKey{c.base, req.URL.Scheme, req.URL.Host}
-	s := c.sockets.servers.Ensure(key, bounded.Charge{Bytes: len(key.host)}, func() *server { return newServer(c.base, key.scheme) })
+	s := c.sockets.servers.Ensure(key, bounded.Charge{Owner: c.owner, Bytes: len(key.host)}, func() *server { return newServer(key) })
 	dialled := s.shareDial(req.Context())
 	defer dialled()
 	x := &exchange{carrier: c, server: s, req: req, by: s.transport(), sent: time.Now()}

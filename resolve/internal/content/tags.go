@@ -1,184 +1,243 @@
 package content
 
 import (
-	"cmp"
-	"context"
+	"crypto/sha256"
 	"encoding/json"
+	"errors"
+	"fmt"
 	"io"
 	"net/http"
 	"net/url"
+	"regexp"
 	"slices"
+	"strconv"
 	"strings"
+	"sync"
 
-	"github.com/google/go-containerregistry/pkg/v1/remote/transport"
+	"github.com/ctxchain/ctxchain/internal/errs"
+	"github.com/ctxchain/ctxchain/internal/netfault"
+	"github.com/ctxchain/ctxchain/keychain"
+	"github.com/ctxchain/ctxchain/resolve/internal/verdict"
 )
 
-// The limits of a search for near tags.
+// The limits of a whole list.
 const (
-	maxResults  = 5
-	maxTagPages = 10
-	maxTagsKept = 1000
-	maxTagBytes = 4 << 20 // of all the pages together
-	tagsPerPage = "1000"  // the most that ECR allows
+	maxTags      = 1_000_000
+	maxPages     = 20_000
+	maxIdlePages = 100 // in a row that bring no new tag
+	maxPageBytes = 256 << 20
+	maxValue     = 1 << 20 // of one JSON value, which the decoder holds whole
+	maxTagLength = 255
+	pageSize     = 1000 // the most that ECR allows
 )
 
-// IsTag reports whether s has the characters and the length of a tag.
-func IsTag(s string) bool {
-	return s != "" && len(s) <= 128 && strings.Trim(s, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-.") == ""
-}
+// A Follow gets the page that a response links to.
+type Follow func(from *http.Response, next *url.URL) (*http.Response, *verdict.Failure)
 
-// A tagList gathers the pages of a repository's tags.
-type tagList struct {
-	get          Get
-	missing      string
-	tags         []string
-	bytes        int64
-	noRepository bool
-}
-
-// NearTags returns the tags that resemble a missing one, of those that can be listed within the limits.
-// It reports false if the registry says that there is no such repository.
-// See https://github.com/opencontainers/distribution-spec/blob/main/spec.md#listing-tags.
-func NearTags(ctx context.Context, get Get, missing string) (near []string, exists bool) {
-	l := tagList{get: get, missing: missing}
-	next := l.page(ctx, url.Values{"n": {tagsPerPage}})
-	pages := 1
-	if next != nil { // the list is long, so look first where near tags would be
-		for _, start := range starts(missing) {
-			l.page(ctx, url.Values{"n": {tagsPerPage}, "last": {start}})
-			pages++
+// AllTags reads every page of a repository's tags:
+// https://github.com/opencontainers/distribution-spec/blob/main/spec.md#listing-tags.
+//
+// It asks for large pages. If the registry refuses that, or fills such a page and links
+// to no next, it asks without a size, to which the answer is the whole list or has a link.
+func AllTags(get Get, follow Follow) ([]string, *verdict.Failure) {
+	var l wholeList
+	resp, failure := get("/tags/list", "n="+strconv.Itoa(pageSize), http.Header{})
+	if failure == nil {
+		failure = l.readPages(resp, follow)
+	}
+	refusesSize := resp == nil && failure.Status == http.StatusBadRequest
+	if refusesSize || (failure == nil && l.pages == 1 && l.onLastPage == pageSize) {
+		l = wholeList{}
+		if resp, failure = get("/tags/list", "", http.Header{}); failure == nil { //nolint:bodyclose // readPages closes it
+			failure = l.readPages(resp, follow)
 		}
 	}
-	for ; next != nil && pages < maxTagPages; pages++ {
-		next = l.page(ctx, next)
-	}
-	return nearest(missing, l.tags), !l.noRepository
-}
-
-// page adds the tags of one page, and returns the query for the next, or nil.
-func (l *tagList) page(ctx context.Context, query url.Values) url.Values {
-	if l.bytes >= maxTagBytes || ctx.Err() != nil {
-		return nil
-	}
-	query.Del("ns") // Get adds it
-	resp, failure := l.get("/tags/list", query.Encode(), http.Header{})
 	if failure != nil {
-		l.noRepository = l.bytes == 0 && failure.Code == string(transport.NameUnknownErrorCode)
-		return nil
+		return nil, failure
 	}
-	defer resp.Body.Close()
-	// Tokens are read one at a time, so that a page which is cut off by a limit still counts.
-	decoder := json.NewDecoder(io.LimitReader(resp.Body, maxTagBytes-l.bytes))
-	var previous json.Token
-	for inList := false; ; {
-		token, err := decoder.Token()
-		if err != nil || ctx.Err() != nil {
-			break
-		}
-		if tag, isText := token.(string); !isText {
-			inList = token == json.Delim('[') && previous == "tags"
-		} else if inList && IsTag(tag) {
-			l.tags = append(l.tags, tag)
-		}
-		if len(l.tags) == maxTagsKept { // comparing them takes time too, so it is done where ctx can end it
-			l.tags = nearest(l.missing, l.tags)
-		}
-		previous = token
-	}
-	l.bytes += decoder.InputOffset()
-	return nextPage(resp.Header)
+	return l.tags, nil
 }
 
-// nextPage takes only the query of the Link, so that no registry can send us elsewhere.
-func nextPage(header http.Header) url.Values {
-	for _, line := range header.Values("Link") {
-		for _, link := range strings.Split(line, "<")[1:] {
-			target, parameters, _ := strings.Cut(link, ">")
-			if u, err := url.Parse(target); err == nil && strings.Contains(parameters, "next") {
-				return u.Query()
-			}
+// A wholeList gathers the pages of one list.
+type wholeList struct {
+	tags                    []string
+	has                     map[string]bool
+	pages, idle, onLastPage int
+}
+
+func (l *wholeList) readPages(resp *http.Response, follow Follow) *verdict.Failure {
+	l.tags, l.has = []string{}, map[string]bool{}
+	followed := map[[sha256.Size]byte]bool{}
+	for {
+		if failure := l.readPage(resp); failure != nil {
+			return failure
 		}
+		next, err := NextLink(resp)
+		if err != nil {
+			return verdict.Malformed("the list's link to its next page is no HTTP URL")
+		}
+		if next == nil {
+			return nil
+		}
+		key := sha256.Sum256([]byte(next.String()))
+		switch {
+		case followed[key], l.idle >= maxIdlePages:
+			return verdict.Malformed("the list's pages go round in a loop")
+		case l.pages >= maxPages:
+			return listPastLimit("20,000 pages")
+		}
+		followed[key] = true
+		var failure *verdict.Failure
+		if resp, failure = follow(resp, next); failure != nil { //nolint:bodyclose // readPage closes it
+			if failure.Ordinary { // so it says nothing about the repository
+				return verdict.Malformed(fmt.Sprintf("page %d of the list was answered with the status %d", l.pages+1, failure.Status))
+			}
+			return failure
+		}
+	}
+}
+
+func listPastLimit(limit string) *verdict.Failure {
+	return verdict.Guarded(verdict.Plain(verdict.Fail, keychain.Blocked, "the list of tags is past the limit of "+limit).Err)
+}
+
+var (
+	errNoList   = verdict.Malformed("the registry's response is not a list of tags")
+	errBadTag   = verdict.Malformed("the list has something that cannot be a tag")
+	errManyTags = listPastLimit("1,000,000 tags")
+	errLongPage = listPastLimit("256 MiB for a page, or 1 MiB for a value in it")
+)
+
+// readPage adds a page's tags, and closes it. It reads one value at a time, since some registries describe every manifest beside them.
+func (l *wholeList) readPage(resp *http.Response) *verdict.Failure {
+	defer resp.Body.Close()
+	body, before := &pageReader{Reader: resp.Body}, len(l.tags)
+	body.decoder = json.NewDecoder(body)
+	l.pages, l.onLastPage = l.pages+1, 0
+	err := l.decode(body.decoder)
+	if l.idle++; len(l.tags) > before {
+		l.idle = 0
+	}
+	switch failure, isOurs := errs.AsType[*verdict.Failure](err); {
+	case err == nil:
+		return nil
+	case verdict.IsWebPage(resp):
+		return verdict.WebPage()
+	case isOurs:
+		return failure
+	case body.broken != nil:
+		return verdict.NoResponse(resp.Request, new(netfault.Progress), body.broken)
+	}
+	return errNoList
+}
+
+// decode reads the object {"name": ..., "tags": [...]}. An empty repository's tags may be null, or left out.
+func (l *wholeList) decode(decoder *json.Decoder) error {
+	if open, err := decoder.Token(); open != json.Delim('{') {
+		return errors.Join(err, io.ErrUnexpectedEOF)
+	}
+	isList := false
+	for decoder.More() {
+		key, err := decoder.Token()
+		name, _ := key.(string)
+		if err == nil && strings.EqualFold(name, "tags") {
+			err = l.decodeTags(decoder)
+		} else if err == nil {
+			err = skipValue(decoder)
+		}
+		if err != nil || name == "errors" {
+			return errors.Join(err, io.ErrUnexpectedEOF)
+		}
+		isList = isList || strings.EqualFold(name, "tags") || name == "name"
+	}
+	if _, err := decoder.Token(); err != nil || !isList {
+		return errors.Join(err, io.ErrUnexpectedEOF)
 	}
 	return nil
 }
 
-// nearest returns a few of tags that resemble wanted, the nearest first. Those that
-// differ only in letter case, separators or a leading "v" come before those with
-// a typo, and last come those that have more or fewer parts, as 1.2.3 has for 1.2.
-func nearest(wanted string, tags []string) []string {
-	type scored struct {
-		tag   string
-		score int
+func (l *wholeList) decodeTags(decoder *json.Decoder) error {
+	switch open, err := decoder.Token(); {
+	case err != nil, open == nil:
+		return err
+	case open != json.Delim('['):
+		return errNoList
 	}
-	var near []scored
-	plain := simplify(wanted)
-	allowed := min(max(len(plain)/4, 1), 3)
-	for _, tag := range tags {
-		other := simplify(tag)
-		switch edits := distance(plain, other, allowed); {
-		case tag == wanted:
-		case edits == 0, edits <= allowed && edits < min(len(wanted), len(tag)):
-			near = append(near, scored{tag, edits})
-		case strings.HasPrefix(other, plain+"."), strings.HasPrefix(plain, other+"."):
-			near = append(near, scored{tag, allowed + max(len(other)-len(plain), len(plain)-len(other))})
+	for ; decoder.More(); l.onLastPage++ {
+		token, err := decoder.Token()
+		tag, _ := token.(string)
+		switch {
+		case err != nil:
+			return err
+		case tag == "", len(tag) > maxTagLength, strings.ContainsFunc(tag, func(r rune) bool { return r <= ' ' || r > '~' }):
+			return errBadTag
+		case len(l.tags) == maxTags && !l.has[tag]:
+			return errManyTags
+		case !l.has[tag]:
+			l.tags, l.has[tag] = append(l.tags, tag), true
 		}
 	}
-	slices.SortFunc(near, func(a, b scored) int {
-		return cmp.Or(a.score-b.score, commonPrefix(plain, simplify(b.tag))-commonPrefix(plain, simplify(a.tag)), strings.Compare(a.tag, b.tag))
-	})
-	var result []string
-	for _, s := range slices.Compact(near) {
-		result = append(result, s.tag)
-	}
-	return result[:min(len(result), maxResults)]
+	_, err := decoder.Token()
+	return err
 }
 
-// starts returns places in a sorted list of tags, each just before where near ones would be.
-func starts(wanted string) []string {
-	plain := withoutV(strings.ToLower(wanted))
-	places := []string{plain[:len(plain)-1]}
-	if isDigit(plain[0]) {
-		places = append(places, "v"+places[0])
+func skipValue(decoder *json.Decoder) error {
+	const deepest = 100
+	for depth := 0; depth < deepest; {
+		token, err := decoder.Token()
+		switch token {
+		case json.Delim('{'), json.Delim('['):
+			depth++
+		case json.Delim('}'), json.Delim(']'):
+			depth--
+		}
+		if err != nil || depth == 0 {
+			return err
+		}
 	}
-	return slices.DeleteFunc(places, func(s string) bool { return s == "" })
+	return errNoList
 }
 
-var separators = strings.NewReplacer("-", ".", "_", ".")
-
-func simplify(tag string) string { return separators.Replace(withoutV(strings.ToLower(tag))) }
-
-func withoutV(tag string) string {
-	if len(tag) > 1 && tag[0] == 'v' && isDigit(tag[1]) {
-		return tag[1:]
-	}
-	return tag
+// A pageReader holds a page to its limits, and tells a lost connection from a page that does not parse.
+type pageReader struct {
+	io.Reader
+	decoder *json.Decoder
+	read    int64
+	broken  error
 }
 
-func isDigit(c byte) bool { return '0' <= c && c <= '9' }
-
-func commonPrefix(a, b string) (n int) {
-	for n < min(len(a), len(b)) && a[n] == b[n] {
-		n++
+func (r *pageReader) Read(p []byte) (int, error) {
+	if r.read > maxPageBytes || r.read-r.decoder.InputOffset() > maxValue {
+		return 0, errLongPage
 	}
-	return n
+	n, err := r.Reader.Read(p)
+	if r.read += int64(n); err != nil && !errors.Is(err, io.EOF) {
+		r.broken = err
+	}
+	return n, err
 }
 
-// distance counts insertions, deletions, changes and swaps of neighbours. It
-// returns limit+1 as soon as it is sure to be over limit.
-func distance(a, b string, limit int) int {
-	if len(a) > len(b)+limit || len(b) > len(a)+limit {
-		return limit + 1
+var relation = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`(?i);\s*rel\s*=\s*(?:"([^"]*)"|([^\s;,]*))`) })
+
+// NextLink returns the URL of a list's next page, or nil if resp is the last: https://www.rfc-editor.org/rfc/rfc8288#section-3.
+// A link without a relation counts too, as it does for go-containerregistry.
+func NextLink(resp *http.Response) (*url.URL, error) {
+	for _, line := range resp.Header.Values("Link") {
+		if !strings.Contains(line, "<") && strings.TrimSpace(line) != "" {
+			return nil, errNoList
+		}
+		for _, link := range strings.Split(line, "<")[1:] {
+			target, parameters, _ := strings.Cut(link, ">")
+			if rel := relation().FindStringSubmatch(parameters); rel != nil && !slices.Contains(strings.Fields(strings.ToLower(rel[1]+rel[2])), "next") {
+				continue
+			}
+			next, err := resp.Request.URL.Parse(target)
+			if err != nil || next.Hostname() == "" || (next.Scheme != "http" && next.Scheme != "https") {
+				return nil, errNoList
+			}
+			next.User, next.Fragment = nil, ""
+			return next, nil
+		}
 	}
-	same := commonPrefix(a, b)
-	if a, b = a[same:], b[same:]; a == "" || b == "" {
-		return len(a) + len(b)
-	}
-	if limit == 0 {
-		return 1
-	}
-	best := min(distance(a[1:], b[1:], limit-1), distance(a[1:], b, limit-1), distance(a, b[1:], limit-1))
-	if len(a) > 1 && len(b) > 1 && a[0] == b[1] && a[1] == b[0] {
-		best = min(best, distance(a[2:], b[2:], limit-1))
-	}
-	return 1 + best
+	return nil, nil
 }

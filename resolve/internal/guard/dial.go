@@ -150,14 +150,13 @@ func (d *Dial) refuse(refusal *keychain.Error) {
 // End takes the outcome of the request, and returns why the request was stopped, or nil.
 func (d *Dial) End(resp *http.Response, err error) *keychain.Error {
 	refusal := d.refusal.Load()
+	if byDialer, ok := errs.AsType[*keychain.Error](err); ok && byDialer.Reason == keychain.Blocked && (d.cancel != nil || d.Proxy != "") {
+		refusal = byDialer
+	}
 	switch {
 	case d.cancel == nil:
-		return nil
 	case err != nil:
 		d.cancel()
-		if byDialer, ok := errs.AsType[*keychain.Error](err); ok && byDialer.Reason == keychain.Blocked {
-			return byDialer
-		}
 	case refusal != nil:
 		_ = resp.Body.Close()
 	default:

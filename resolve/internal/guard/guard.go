@@ -10,6 +10,7 @@ import (
 	"context"
 	"net"
 	"net/http"
+	"net/netip"
 	"net/url"
 	"path"
 	"strings"
@@ -42,11 +43,12 @@ type place struct {
 // A Referral is a registry's sending us somewhere else. It holds what is needed to
 // judge the address, once that is known. The zero value is no referral.
 type Referral struct {
-	subject  string // how an error about it begins
-	setting  string // that lifts the guard, which is also its kind of hint
-	lifted   bool
-	registry place
-	from     place // the host that gave the URL, which is the registry unless that has redirected
+	subject    string // how an error about it begins
+	setting    string // that lifts the guard, which is also its kind of hint
+	lifted     bool
+	isRegistry bool // it is to the registry itself
+	registry   place
+	from       place // the host that gave the URL, which is the registry unless that has redirected
 }
 
 type referralKey struct{}
@@ -66,7 +68,7 @@ func ReferralOf(req *http.Request) Referral {
 func referral(from *http.Request, subject, setting string, lifted bool) Referral {
 	r := Referral{subject: subject, setting: setting, lifted: lifted, from: placeOf(from)}
 	r.registry = r.from
-	if earlier := ReferralOf(from); earlier != (Referral{}) {
+	if earlier := ReferralOf(from); earlier != (Referral{}) && !earlier.isRegistry {
 		r.registry = earlier.registry
 	}
 	return r
@@ -75,7 +77,7 @@ func referral(from *http.Request, subject, setting string, lifted bool) Referral
 // Realm returns the referral to a token endpoint that the response to from has named, or why that must not be asked.
 func (p *Policy) Realm(from *http.Request, realm *url.URL) (Referral, *keychain.Error) {
 	r := referral(from, "the registry's token realm is ", hint.AllowPrivateRealm, p.AllowPrivateRealm)
-	if e := r.checkSpelling(realm); e != nil {
+	if e := r.CheckSpelling(realm); e != nil {
 		return r, e
 	}
 	if p.downgrades(from.URL, realm) && !p.AllowPlainRealm {
@@ -88,7 +90,7 @@ func (p *Policy) Realm(from *http.Request, realm *url.URL) (Referral, *keychain.
 // HTTP is allowed where the content will be verified by its digest.
 func (p *Policy) Redirect(from *http.Request, to *url.URL, verified bool) (Referral, *keychain.Error) {
 	r := referral(from, "the registry redirects to ", hint.AllowPrivateRedirect, p.AllowPrivateRedirect)
-	if e := r.checkSpelling(to); e != nil {
+	if e := r.CheckSpelling(to); e != nil {
 		return r, e
 	}
 	if p.downgrades(from.URL, to) && !verified {
@@ -108,10 +110,35 @@ func (p *Policy) Redirect(from *http.Request, to *url.URL, verified bool) (Refer
 func (p *Policy) Foreign(to *url.URL) (Referral, *keychain.Error) {
 	lifted := to.Scheme == "https" || p.allowsPlain(to.Host) || p.AllowPrivateRedirect
 	r := Referral{subject: "the URL is at ", setting: hint.AllowPrivateRedirect, lifted: lifted}
-	return r, r.checkSpelling(to)
+	return r, r.CheckSpelling(to)
 }
 
-func (r Referral) checkSpelling(to *url.URL) *keychain.Error {
+// ByPattern returns the referral for a registry that a pattern lets go without TLS. It may be anywhere but at a link-local address.
+func ByPattern() Referral {
+	return Referral{subject: "the registry would be asked by plain HTTP at ", lifted: true, isRegistry: true}
+}
+
+// Proxy returns the referral to a proxy that a workload has chosen, or why that must not be used.
+// TLS lifts nothing here, since the workload chooses the CA too.
+func (p *Policy) Proxy(proxy *url.URL) (Referral, *keychain.Error) {
+	r := Referral{subject: "the connection's proxy is at ", setting: allowProxy, lifted: p.allowsPlain(proxy.Host) || p.AllowPrivateRedirect}
+	return r, r.check(place{dialled(proxy.Host), classOf(proxy.Host)}, false)
+}
+
+// allowProxy stands in a referral for the setting that allows a proxy.
+const allowProxy = "proxy"
+
+// CheckDialled returns why a proxy must not be spoken to at an address, or nil.
+func (r Referral) CheckDialled(host, address string) error {
+	parsed, err := netip.ParseAddrPort(address)
+	if refusal := r.check(place{dialled(host), classOfAddress(parsed.Addr())}, false); err == nil && refusal != nil {
+		return refusal
+	}
+	return nil
+}
+
+// CheckSpelling returns why a URL must not be asked for, as far as its host tells.
+func (r Referral) CheckSpelling(to *url.URL) *keychain.Error {
 	return r.check(place{dialled(to.Host), classOf(to.Host)}, false)
 }
 
@@ -130,6 +157,9 @@ func (r Referral) check(to place, verified bool) *keychain.Error {
 	case to.class == loopback && r.registry.class == loopback && (verified || classOfName(r.registry.name) == loopback):
 		// A registry with an ordinary name that is dialled on loopback is most likely behind a tunnel, and not on this machine.
 		return nil
+	}
+	if r.setting == allowProxy {
+		return blocked(r.subject+string(to.class), "", "to allow that, list the proxy's host and port in resolve.Options.PlainHTTP")
 	}
 	return blocked(r.subject+string(to.class), r.setting, "to allow that, "+setting(r.setting))
 }

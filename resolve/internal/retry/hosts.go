@@ -30,8 +30,9 @@ func NewHosts() *Hosts {
 	return hs
 }
 
+func (t *Transport) hostOf(req *http.Request) string { return regname.Host(req.URL.Host) + t.Via }
+
 func (hs *Hosts) host(name, tenant string) *host {
-	name = regname.Host(name)
 	return hs.hosts.Ensure(name, bounded.Charge{Owner: tenant, Bytes: len(name)}, func() *host { return newHost(name) })
 }
 
@@ -46,7 +47,7 @@ const (
 // Patience returns the age at which another call's request like req is taken for stuck. It also reports whether
 // that may be waiting for its turn. Only this tenant's queue counts, so that none waits in another's.
 func (t *Transport) Patience(req *http.Request) (_ time.Duration, holding bool) {
-	h, ok := t.Hosts.hosts.Get(regname.Host(req.URL.Host))
+	h, ok := t.Hosts.hosts.Get(t.hostOf(req))
 	if !ok {
 		return unknownPatience, false
 	}
@@ -65,7 +66,7 @@ func (t *Transport) Patience(req *http.Request) (_ time.Duration, holding bool) 
 // Held returns the failure of a call whose deadline has passed while another sent req for it,
 // if that may be waiting for its turn. Otherwise it returns nil.
 func (t *Transport) Held(req *http.Request) *verdict.Failure {
-	h, ok := t.Hosts.hosts.Get(regname.Host(req.URL.Host))
+	h, ok := t.Hosts.hosts.Get(t.hostOf(req))
 	if !ok || !errors.Is(verdict.Ended(req.Context()), context.DeadlineExceeded) || !h.holds(t.waiter()) {
 		return nil
 	}

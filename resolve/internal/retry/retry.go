@@ -56,6 +56,8 @@ type Transport struct {
 	// Observer is told of each wait for a turn, and whether that was at a Mirror.
 	Observer interface{ Observe(keychain.Event) }
 	Mirror   bool
+	// Via is set for a proxy that is not the operator's. What that answers says nothing about the host to those who do not use it.
+	Via string
 
 	underWay atomic.Bool // one of its requests has been turned away, or paced
 }
@@ -74,7 +76,7 @@ type fault struct {
 
 // RoundTrip implements http.RoundTripper. If the fault lasts, it returns the last outcome.
 func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
-	h := t.Hosts.host(req.URL.Host, t.Tenant)
+	h := t.Hosts.host(t.hostOf(req), t.Tenant)
 	h.requests.Add(1)
 	defer h.requests.Add(-1)
 	entry, failure := t.awaitTurn(h, req, 0)

@@ -13,9 +13,11 @@ const (
 	PullDigest
 	// PullBlob fetches a layer or an image's configuration.
 	PullBlob
-	// Direct is for pushes, deletes, tag lists, the catalog and referrers.
+	// Direct is for pushes and deletes, and the reads that come before them.
 	// They go to the registry itself, under the repository's own name.
 	Direct
+	// List is for tags, the catalog and referrers. It is Direct, unless a target Replaces the registry.
+	List
 
 	// Pulls are all that a mirror may serve.
 	Pulls = ResolveTag | PullDigest | PullBlob

@@ -60,6 +60,8 @@ type Target struct {
 	// Serves lists what the target may be asked for. Direct counts only if
 	// the target is the image's own registry.
 	Serves Purpose
+	// Replaces marks a rule's last target as the registry's stand-in, which has all that the registry would.
+	Replaces bool
 	// Settings may be nil.
 	Settings *Settings
 }

@@ -46,6 +46,8 @@ type Settings struct {
 	ClientCertificates []func() *tls.Certificate `json:"-"` // Each gives one as it is now.
 	Header             http.Header               `json:"-"`
 	Login              *authn.AuthConfig         `json:"-"`
+	// ClientName is equal for two settings whose ClientCertificates are the same files, with the same content at first.
+	ClientName string
 	// LoginSource says where Login is from. It is safe to show.
 	LoginSource string
 
@@ -72,7 +74,7 @@ func (s *Settings) HasIdentity() bool {
 
 // WithoutIdentity returns a copy with no client certificate, header or login.
 func (s Settings) WithoutIdentity() *Settings {
-	s.ClientCertificates, s.Header, s.Login, s.LoginSource = nil, nil, nil, ""
+	s.ClientCertificates, s.ClientName, s.Header, s.Login, s.LoginSource = nil, "", nil, nil, ""
 	return &s
 }
 
@@ -87,7 +89,7 @@ func (s *Settings) Over(base *Settings) *Settings {
 	merged.DialTimeout = cmp.Or(s.DialTimeout, base.DialTimeout)
 	merged.ExtraCAs = slices.Compact(slices.Concat(s.ExtraCAs, base.ExtraCAs))
 	if s.ClientCertificates == nil {
-		merged.ClientCertificates = base.ClientCertificates
+		merged.ClientCertificates, merged.ClientName = base.ClientCertificates, base.ClientName
 	}
 	if len(base.Header) > 0 {
 		merged.Header = base.Header.Clone()

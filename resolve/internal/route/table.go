@@ -108,7 +108,10 @@ func (t *Table) Endpoints(registry, repository string, purpose Purpose) ([]Endpo
 			return nil, rule.Invalid
 		}
 	}
-	if len(rules) > 0 && purpose != Direct {
+	if len(rules) > 0 && purpose == List && rules[0].port == "" && rules[0].Targets[len(rules[0].Targets)-1].Replaces {
+		return t.replacement(rules[0], registry, repository)
+	}
+	if len(rules) > 0 && purpose != Direct && purpose != List {
 		return t.pull(rules, registry, repository, purpose)
 	}
 	if source := t.BlockedBy(registry, repository); source != "" {
@@ -119,6 +122,21 @@ func (t *Table) Endpoints(registry, repository string, purpose Purpose) ([]Endpo
 	if e.Settings == Defaults && len(rules) == 0 {
 		return nil, nil
 	}
+	return []Endpoint{e}, nil
+}
+
+// replacement returns the endpoint that takes the registry's place.
+func (t *Table) replacement(rule applied, registry, repository string) ([]Endpoint, error) {
+	e, err := rule.endpoint(&rule.Targets[len(rule.Targets)-1], registry, repository)
+	switch source := t.BlockedBy(e.Host, e.Repository); {
+	case err != nil:
+		return nil, err
+	case source != "":
+		return nil, blocked(registry, repository, source)
+	case repository == "" && e.Repository != "":
+		return nil, BlockedError{fmt.Errorf("%s moves %s below a path of another host, which has no catalog of its own", rule.Source, fullName(registry, ""))}
+	}
+	e.Settings = t.state.settings(&e)
 	return []Endpoint{e}, nil
 }
 
