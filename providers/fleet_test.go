@@ -18,8 +18,6 @@ import (
 	"testing"
 	"time"
 
-	"pgregory.net/rapid"
-
 	"github.com/ctxchain/ctxchain/internal/netfault"
 	"github.com/ctxchain/ctxchain/internal/test/rig"
 	"github.com/ctxchain/ctxchain/keychain"
@@ -187,22 +185,26 @@ func lookUp(ctx context.Context, resolver *resolve.Resolver, who, owner tenant, 
 	return err
 }
 
-// -rapid.seed repeats a run's choices, though not the order in which its goroutines run.
+// A seed repeats a run's choices, though not the order in which its goroutines run.
 func TestNoTenantGetsAnothers(t *testing.T) {
 	f := newFleet(t, 12)
 	var resolved atomic.Int32
-	rapid.Check(t, func(t *rapid.T) {
+	run := func(t *testing.T, random *rand.Rand) {
 		chain := keychain.New(keychain.Options{IsolateWorkloads: true}, f.tenantProviders()...)
 		defer chain.Close()
 		defer f.heal()
 		resolver := resolve.New(chain, resolve.Options{Transport: f.watched(t.Errorf)})
-		random := rand.New(rand.NewPCG(rapid.Uint64().Draw(t, "disturbances"), 0))
-		tenants := rapid.SampledFrom(f.tenants)
+		some := func(most int) (tenants []tenant) {
+			for range 1 + random.IntN(most) {
+				tenants = append(tenants, pick(random, f.tenants))
+			}
+			return tenants
+		}
 		for range 2 { // cold, then warm
 			var callers sync.WaitGroup
 			ctx, cancel := context.WithTimeout(t.Context(), 80*time.Millisecond)
-			for _, owner := range rapid.SliceOfN(tenants, 1, 4).Draw(t, "owners") {
-				for _, who := range append(rapid.SliceOfN(tenants, 1, 3).Draw(t, "others"), owner) {
+			for _, owner := range some(4) {
+				for _, who := range append(some(3), owner) {
 					callers.Go(func() {
 						if lookUp(ctx, resolver, who, owner, t.Errorf) == nil {
 							resolved.Add(1)
@@ -214,7 +216,10 @@ func TestNoTenantGetsAnothers(t *testing.T) {
 			callers.Wait()
 			cancel()
 		}
-	})
+	}
+	for seed := range uint64(100) {
+		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) { run(t, rand.New(rand.NewPCG(seed, 0))) })
+	}
 	if resolved.Load() == 0 {
 		t.Error("no lookup succeeded, so nothing was shown")
 	}

@@ -1,10 +1,9 @@
 package bounded_test
 
 import (
+	"math/rand/v2"
 	"slices"
 	"testing"
-
-	"pgregory.net/rapid"
 
 	"github.com/ctxchain/ctxchain/internal/bounded"
 )
@@ -39,11 +38,12 @@ func TestEntryLargerThanAShareEvictsNoOther(t *testing.T) {
 }
 
 func TestItAgreesWithAMap(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
+	for seed := range uint64(100) {
+		random := rand.New(rand.NewPCG(seed, 0))
 		model := map[int]int{}
 		m := bounded.Map[int, int]{Limit: 40, Evicted: func(key int) { delete(model, key) }}
-		for _, key := range rapid.SliceOfN(rapid.IntRange(-60, 60), 0, 300).Draw(t, "keys, of which a negative one is deleted") {
-			if key < 0 {
+		for range random.IntN(300) {
+			if key := random.IntN(121) - 60; key < 0 {
 				m.Evict(-key)
 				delete(model, -key)
 			} else {
@@ -54,11 +54,11 @@ func TestItAgreesWithAMap(t *testing.T) {
 		for key := range 61 {
 			_, want := model[key]
 			if _, got := m.Get(key); got != want {
-				t.Fatalf("it has %d: %t, want %t", key, got, want)
+				t.Fatalf("seed %d: it has %d: %t, want %t", seed, key, got, want)
 			}
 		}
 		if got := len(m.Values()); got != len(model) || got > 40 {
-			t.Fatalf("it yields %d values, want %d", got, len(model))
+			t.Fatalf("seed %d: it yields %d values, want %d", seed, got, len(model))
 		}
-	})
+	}
 }
