@@ -292,3 +292,12 @@ func TestUTF16WithoutAMark(t *testing.T) {
 	rig.Network(t).WriteFile(config, rig.UnmarkedUTF16(rig.Auths("reg.example", "u:p")))
 	rig.Error(t, wantLogins(t, newChain(t), app), keychain.InvalidConfig, "save it as UTF-8")
 }
+
+func TestEveryAuthFileOfADirectoryIsRead(t *testing.T) {
+	n := rig.Network(t)
+	for _, name := range []string{"config.json", ".dockerconfigjson", "auth.json", "other.json"} {
+		n.WriteFile("mounted/"+name, []byte(rig.Auths("reg.example", name+":p")))
+	}
+	legacy := n.WriteFile("mounted/.dockercfg", []byte(`{"reg.example": {"username": "legacy", "password": "p"}}`))
+	_ = wantLogins(t, newChain(t, filepath.Dir(legacy)), app, "config.json:p", ".dockerconfigjson:p", "auth.json:p", "legacy:p")
+}

@@ -255,3 +255,26 @@ func TestLargeBasicAuthSecrets(t *testing.T) {
 		rig.Error(t, err, keychain.InvalidConfig, "together are larger than the limit of 16 MiB")
 	})
 }
+
+func TestMountSecretsFirst(t *testing.T) {
+	c := new(rig.Cluster)
+	c.SetSecret("a/pull", rig.Auths(app, "reader:p")) // the longer key, which the kubelet prefers
+	c.SetSecret("a/push", rig.Auths("r.test", "writer:p"))
+	c.SetAccount("a/default", cluster.ServiceAccount{PullSecrets: []string{"pull"}, MountSecrets: []string{"push"}})
+	for first, want := range map[bool][]string{false: {"reader", "writer"}, true: {"writer", "reader"}} {
+		chain := rig.Chain(t, keychain.Options{}, pullsecrets.New(pullsecrets.Options{Cluster: c, MountSecretsFirst: first}))
+		_ = wantUsers(t, chain.For(keychain.Workload{Namespace: "a", UseMountSecrets: true}), want...)
+		_ = wantUsers(t, chain.For(using()), "reader")
+	}
+}
+
+func TestOperatorNamesSecretsOfAnyNamespace(t *testing.T) {
+	c := new(rig.Cluster)
+	for _, name := range []string{"system/own", "shared/base", "shared/other"} {
+		c.SetSecret(name, rig.Auths("r.test", name+":p"))
+	}
+	chain := rig.Chain(t, keychain.Options{}, pullsecrets.NewOperator(pullsecrets.Options{Cluster: c}, "system", "own", "shared/base"))
+	_ = wantUsers(t, chain, "system/own", "shared/base")
+	_ = wantUsers(t, chain.For(using("shared/other")), "system/own", "shared/base")
+	_ = wantUsers(t, rig.Chain(t, keychain.Options{}, pullsecrets.NewOperator(pullsecrets.Options{Cluster: c}, "", "shared/base")), "shared/base")
+}

@@ -41,7 +41,7 @@ type Follow func(from *http.Response, next *url.URL) (*http.Response, *verdict.F
 // to no next, it asks without a size, to which the answer is the whole list or has a link.
 func AllTags(get Get, follow Follow) ([]string, *verdict.Failure) {
 	var l wholeList
-	resp, failure := get("/tags/list", "n="+strconv.Itoa(pageSize), http.Header{})
+	resp, failure := get("/tags/list", "n="+strconv.Itoa(pageSize), http.Header{}) //nolint:bodyclose // readPages closes it
 	if failure == nil {
 		failure = l.readPages(resp, follow)
 	}
