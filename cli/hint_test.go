@@ -33,7 +33,8 @@ func TestEveryKindOfHintIsReworded(t *testing.T) {
 	}
 	for _, kind := range kinds {
 		got := hintOf(&keychain.Error{Target: "reg.example/app:v1", HintKind: kind[1], Hint: "set Options"})
-		if kind[1] != hint.TrimPassword && regexp.MustCompile(`Options|HOST|SERVER|PROGRAM|REQUEST`).MatchString(got) {
+		namesNoOption := kind[1] == hint.TrimPassword || kind[1] == hint.NodeSetting // so its own words are kept
+		if !namesNoOption && regexp.MustCompile(`Options|HOST|SERVER|PROGRAM|REQUEST`).MatchString(got) {
 			t.Errorf("%s became %q", kind[1], got)
 		}
 		for _, named := range regexp.MustCompile(` -([a-z-]+)`).FindAllStringSubmatch(got, -1) {

@@ -54,6 +54,23 @@ func TestWhatIsLinked(t *testing.T) {
 	}
 }
 
+// Whoever requires this module gets each of its requirements, so tests may add none that client-go lacks.
+func TestNoRequirementIsForTestsAlone(t *testing.T) {
+	list := func(args ...string) []string {
+		out, err := exec.CommandContext(t.Context(), "go", append([]string{"list", "-f", "{{with .Module}}{{if not .Indirect}}{{.Path}}{{end}}{{end}}", "-deps"}, args...)...).Output()
+		if err != nil {
+			t.Fatal(err)
+		}
+		return slices.Compact(slices.Sorted(strings.FieldsSeq(string(out))))
+	}
+	allowed := append(list(module+"cli", module+"keychain/...", module+"podcheck", module+"providers/...", module+"examples/..."), "github.com/google/go-cmp", "go.uber.org/goleak")
+	for _, required := range list("-test", module+"...") {
+		if !slices.Contains(allowed, required) {
+			t.Errorf("only tests import %s; move them to a nested module", required)
+		}
+	}
+}
+
 func TestExamplesImportNothingInternal(t *testing.T) {
 	out, err := exec.CommandContext(t.Context(), "go", "list", "-f", "{{.Imports}} {{.TestImports}}", module+"examples/...").Output()
 	if err != nil || strings.Contains(string(out), "internal") {
