@@ -12,7 +12,6 @@ import (
 	"time"
 
 	"github.com/google/go-containerregistry/pkg/authn"
-	"github.com/google/go-containerregistry/pkg/v1/remote"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/ctxchain/ctxchain/internal/test/rig"
@@ -162,18 +161,4 @@ func TestWrappingAProviderChangesNothing(t *testing.T) {
 			rig.Equal(t, "the user", config.Username, user)
 		}
 	})
-}
-
-func TestDockerLoginServesWhereSTSRefuses(t *testing.T) {
-	c := newClouds(t)
-	c.aws.STS.SetFault(keychaintest.Fault{Status: 403, Body: "<ErrorResponse><Error><Code>AccessDenied</Code></Error></ErrorResponse>"})
-	c.registries[ecrHost].AddUser("ci", "hunter2", keychaintest.CanPull)
-	c.WriteFile(".docker/config.json", []byte(rig.Auths(ecrHost, "ci:hunter2")))
-	selected, err := providers.Select(c.options(), "ecr", "dockerconfig")
-	rig.NoError(t, err)
-	chain, resolver := rig.Start(t, c.Network, keychain.Options{}, selected...)
-	rig.Resolves(t, resolver, ecrHost+"/app:v1", c.digests[ecrHost])
-	_, err = remote.Head(rig.Repo(ecrHost+"/app").Tag("v1"), remote.WithAuthFromKeychain(chain), remote.WithTransport(c.Transport()))
-	rig.NoError(t, err)
-	rig.Equal(t, "STS was asked", c.aws.STS.Count() > 0, true)
 }

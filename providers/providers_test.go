@@ -15,6 +15,8 @@ import (
 
 	"go.uber.org/goleak"
 
+	"github.com/google/go-containerregistry/pkg/v1/remote"
+
 	"github.com/ctxchain/ctxchain/internal/test/rig"
 	"github.com/ctxchain/ctxchain/keychain"
 	"github.com/ctxchain/ctxchain/keychain/keychaintest"
@@ -187,4 +189,18 @@ func Example() {
 	// Output:
 	// keychain.Chain[dockerconfig gcp ecr acr]
 	// ecr dockerconfig <nil>
+}
+
+func TestDockerLoginServesWhereSTSRefuses(t *testing.T) {
+	c := newClouds(t)
+	c.aws.STS.SetFault(keychaintest.Fault{Status: 403, Body: "<ErrorResponse><Error><Code>AccessDenied</Code></Error></ErrorResponse>"})
+	c.registries[ecrHost].AddUser("ci", "hunter2", keychaintest.CanPull)
+	c.WriteFile(".docker/config.json", []byte(rig.Auths(ecrHost, "ci:hunter2")))
+	selected, err := providers.Select(c.options(), "ecr", "dockerconfig")
+	rig.NoError(t, err)
+	chain, resolver := rig.Start(t, c.Network, keychain.Options{}, selected...)
+	rig.Resolves(t, resolver, ecrHost+"/app:v1", c.digests[ecrHost])
+	_, err = remote.Head(rig.Repo(ecrHost+"/app").Tag("v1"), remote.WithAuthFromKeychain(chain), remote.WithTransport(c.Transport()))
+	rig.NoError(t, err)
+	rig.Equal(t, "STS was asked", c.aws.STS.Count() > 0, true)
 }

@@ -4,7 +4,10 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"math"
 	"net/http"
+	"net/http/httptest"
+	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -14,6 +17,7 @@ import (
 
 	"github.com/google/go-containerregistry/pkg/v1/remote"
 
+	"github.com/ctxchain/ctxchain/internal/netfault"
 	"github.com/ctxchain/ctxchain/internal/test/rig"
 	"github.com/ctxchain/ctxchain/keychain"
 	"github.com/ctxchain/ctxchain/keychain/keychaintest"
@@ -202,6 +206,32 @@ func TestListsGoToTheRegistryOrItsLocation(t *testing.T) {
 		}
 	}
 	rig.Equal(t, "requests at the mirror", mirror.Count(), 0)
+}
+
+func TestListsGoWhereANodesFilesMoveTheRegistry(t *testing.T) {
+	w := newWorld(t, keychaintest.RegistryOptions{})
+	w.serve("copy.example", paged(3, 10, ""))
+	mirror := w.serve("mirror.example", paged(1, 10, ""))
+	toml := w.WriteFile("certs.d/reg.example/hosts.toml", []byte("server = 'https://copy.example'\n[host.'https://mirror.example']\n"))
+	conf := w.WriteFile("registries.conf", []byte("[[registry]]\nprefix = 'reg.example'\nlocation = 'copy.example'\n[[registry.mirror]]\nlocation = 'mirror.example'\n"))
+	for _, opts := range []hosts.Options{{Containerd: []string{filepath.Dir(filepath.Dir(toml))}}, {RegistriesConf: conf}} {
+		config, err := hosts.Load(opts)
+		rig.NoError(t, err)
+		wantTags(t, w.root.With(resolve.View{Hosts: config}), numbered(0, 3))
+	}
+	rig.Equal(t, "requests at the mirror and the registry", mirror.Count()+w.registry.Count(), 0)
+}
+
+func TestTagsPastTheLimitOfPages(t *testing.T) {
+	endless := paged(math.MaxInt, 1, `<?cursor=%s>; rel="next"`)
+	transport := netfault.RoundTripFunc(func(req *http.Request) (*http.Response, error) {
+		recorder := httptest.NewRecorder()
+		endless(recorder, req)
+		resp := recorder.Result()
+		resp.Request = req
+		return resp, nil
+	})
+	wantNoTags(t, resolve.New(rig.Chain(t, keychain.Options{}), resolve.Options{Transport: transport, Timeout: 5 * time.Minute}), keychain.Blocked, "20,000 pages")
 }
 
 func TestCatalogAndReferrersGoToTheLocation(t *testing.T) {
