@@ -98,9 +98,10 @@ func (w *world) mirrored() {
 
 func TestHosts(t *testing.T) {
 	const (
-		hostsTOML = `[host."https://mirror.example"]`
-		conf      = "[[registry]]\nlocation = 'reg.example'\n[[registry.mirror]]\nlocation = 'mirror.example'\n"
-		inline    = "version = 2\n[plugins.'io.containerd.grpc.v1.cri'.registry]\nmirrors.'reg.example'.endpoint = ['mirror.example']\n" +
+		hostsTOML  = `[host."https://mirror.example"]`
+		serverOnly = "server = 'https://mirror.example'\n"
+		conf       = "[[registry]]\nlocation = 'reg.example'\n[[registry.mirror]]\nlocation = 'mirror.example'\n"
+		inline     = "version = 2\n[plugins.'io.containerd.grpc.v1.cri'.registry]\nmirrors.'reg.example'.endpoint = ['mirror.example']\n" +
 			"configs.'mirror.example'.auth = {username = 'alice', password = '" + password + "'}"
 		version3 = "version = 3\n[plugins.'io.containerd.cri.v1.images'.registry]\n"
 	)
@@ -123,6 +124,9 @@ func TestHosts(t *testing.T) {
 		{"a file that containerd cannot decode", with(containerd, "reg.example", "certs.d/reg.example/hosts.toml", "[host", "certs.d/other.example/hosts.toml", ""), fails, "mend that file"},
 		{"a byte order mark, with containerd 1", with(old, "reg.example", "certs.d/reg.example/hosts.toml", "\ufeff"+hostsTOML), works, "mirror.example"},
 		{"a byte order mark, with containerd 2", with(containerd, "reg.example", "certs.d/reg.example/hosts.toml", "\ufeff"+hostsTOML), fails, "begins with a byte order mark"},
+		{"no host table, with containerd 1.7.31", with("containerd://1.7.31", "reg.example", "certs.d/reg.example/hosts.toml", serverOnly), fails, "add the line [host]"},
+		{"an empty host table, with containerd 1.7.31", with("containerd://1.7.31", "reg.example", "certs.d/reg.example/hosts.toml", serverOnly+"[host]\n"), works, "mirror.example"},
+		{"no host table, with containerd 1.7.32", with("containerd://1.7.32-k3s1", "reg.example", "certs.d/reg.example/hosts.toml", serverOnly), works, "mirror.example"},
 		{"a relative pattern in imports, with containerd 1", with(old, "other.example", "d/1.toml", inline, "config.toml", "version = 2\nimports = ['d/*.toml']"), unknown, "before 1.7.16"},
 		{"a file that names a CA which is not here", with(containerd, "reg.example", "certs.d/reg.example/hosts.toml", "ca = '/no/ca.crt'", "certs.d/other.example/hosts.toml", ""), unknown, "/no/ca.crt"},
 		{"a login in config.toml", with(old, "other.example", "config.toml", inline), works, "config.toml (mirror.example)"},

@@ -45,6 +45,8 @@ type Rules struct {
 	InlineTLS bool
 	// ByteOrderMark means that a hosts.toml in UTF-8 may begin with one.
 	ByteOrderMark bool
+	// NeedsHostTable means that a hosts.toml is ignored unless it has the table "host", which may be empty.
+	NeedsHostTable bool
 	// MergesImports means that a file which config.toml imports adds to a plugin's table. Otherwise it replaces the table.
 	MergesImports bool
 	// DefaultConfigPath means that config_path is DefaultConfigPaths unless it, or a mirror, is set.
@@ -81,10 +83,11 @@ var (
 var (
 	containerd1 = Rules{
 		Name: "containerd 1", Family: Containerd, MirrorsGetLogin: true, TokenByPOST: true, ResolvesByHEAD: true,
-		PlainAtLoopback: true, InlineTLS: true, ByteOrderMark: true,
+		PlainAtLoopback: true, InlineTLS: true, ByteOrderMark: true, NeedsHostTable: true,
 		ByContentType: true, NestedIndexes: true, ChecksEntries: true, CountsDiffIDs: true, Schema1: true, Takes32Bit: true,
 	}
-	containerd20Schema1 = containerd1.with("containerd 2.0 with schema 1 turned on", func(r *Rules) { r.InlineTLS, r.ByteOrderMark, r.MergesImports = false, false, true })
+	containerd1732      = containerd1.with("containerd 1.7.32 and later", func(r *Rules) { r.NeedsHostTable = false })
+	containerd20Schema1 = containerd1732.with("containerd 2.0 with schema 1 turned on", func(r *Rules) { r.InlineTLS, r.ByteOrderMark, r.MergesImports = false, false, true })
 	containerd20        = containerd20Schema1.with("containerd 2.0", func(r *Rules) { r.Schema1 = false })
 	containerd21        = containerd20.with("containerd 2.1", func(r *Rules) { r.TransferService = true })
 	containerd22        = containerd21.with("containerd 2.2 and later", func(r *Rules) { r.DefaultConfigPath = true })
@@ -95,16 +98,17 @@ var (
 
 // versions gives the rules that a runtime may have, from one version on. The newest comes first.
 var versions = []struct {
-	family       Family
-	major, minor int
-	rules        []Rules
+	family              Family
+	major, minor, patch int
+	rules               []Rules
 }{
-	{Containerd, 2, 2, []Rules{containerd22}},
-	{Containerd, 2, 1, []Rules{containerd21}},
-	{Containerd, 2, 0, []Rules{containerd20, containerd20Schema1}},
-	{Containerd, 1, 6, []Rules{containerd1}},
-	{CRIO, 1, 37, []Rules{crio, crioSeeking}},
-	{CRIO, 1, 20, []Rules{crio}},
+	{Containerd, 2, 2, 0, []Rules{containerd22}},
+	{Containerd, 2, 1, 0, []Rules{containerd21}},
+	{Containerd, 2, 0, 0, []Rules{containerd20, containerd20Schema1}},
+	{Containerd, 1, 7, 32, []Rules{containerd1732}},
+	{Containerd, 1, 6, 0, []Rules{containerd1}},
+	{CRIO, 1, 37, 0, []Rules{crio, crioSeeking}},
+	{CRIO, 1, 20, 0, []Rules{crio}},
 }
 
 // unversioned gives the rules for a family whose version is not known. The empty one is any runtime.
@@ -120,12 +124,12 @@ func (r Rules) with(name string, change func(*Rules)) Rules {
 // "containerd://2.1.4-k3s1", or is a Family alone, or empty. The result is nil for a runtime whose rules are not known.
 func RulesOf(runtime string) []Rules {
 	family, version, _ := strings.Cut(runtime, "://")
-	var major, minor int
-	if _, err := fmt.Sscanf(strings.TrimPrefix(version, "v"), "%d.%d", &major, &minor); err != nil {
+	var major, minor, patch int
+	if read, _ := fmt.Sscanf(strings.TrimPrefix(version, "v"), "%d.%d.%d", &major, &minor, &patch); read < 2 {
 		return slices.Clone(unversioned[Family(family)])
 	}
 	for _, v := range versions {
-		if v.family == Family(family) && slices.Compare([]int{major, minor}, []int{v.major, v.minor}) >= 0 {
+		if v.family == Family(family) && slices.Compare([]int{major, minor, patch}, []int{v.major, v.minor, v.patch}) >= 0 {
 			return slices.Clone(v.rules)
 		}
 	}

@@ -58,6 +58,7 @@ type registryDir struct {
 	undecodable error
 	fallback    *route.Rule
 	onlyMarked  bool // its one fault is the byte order mark of UTF-8
+	lacksHosts  bool // its hosts.toml has no table "host"
 }
 
 // An undecodableError is a fault of a hosts.toml that containerd would notice as it decodes the file.
@@ -188,7 +189,9 @@ func (l *loader) readRegistryDir(dir string) registryDir {
 		result.undecodable = in(path, errors.New("begins with a byte order mark"))
 		result.onlyMarked = bytes.HasPrefix(raw, []byte("\ufeff"))
 	}
-	if result.undecodable != nil {
+	var file struct{ Host *struct{} } // an empty table would leave a map nil
+	result.lacksHosts = len(rule.Targets) == 1 && len(raw) > 0 && textfile.TOML(textfile.Decode(raw), &file) == nil && file.Host == nil
+	if result.undecodable != nil || result.lacksHosts {
 		result.fallback = l.certificatesRule(dir)
 	}
 	return result

@@ -165,6 +165,9 @@ func (v *view) ruleIn(path string, root hostsRoot) *route.Rule {
 		v.ignore("mend that file", "containerd ignores a file that it cannot decode: %v", dir.undecodable)
 		v.Ignored[len(v.Ignored)-1].Unread = dir.rule.Invalid != nil
 		return dir.fallback
+	case dir.lacksHosts && v.rules.NeedsHostTable:
+		v.ignore("add the line [host] at the end of that file", "containerd before 1.7.32 ignores %s, which has no host table", dir.rule.Source)
+		return dir.fallback
 	case dir.rule.Invalid != nil: // a file that it names may be on the node, and not here
 		v.Unknown = dir.rule.Invalid.Error()
 	}
