@@ -18,6 +18,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/client-go/kubernetes"
 
+	"github.com/ctxchain/ctxchain/internal/node"
 	"github.com/ctxchain/ctxchain/keychain"
 	"github.com/ctxchain/ctxchain/providers/cluster"
 	"github.com/ctxchain/ctxchain/providers/cluster/clientgo"
@@ -119,6 +120,7 @@ type Verdict struct {
 // two. Pods that would make the same pull share it. If ctx has no deadline, each pull has that of Options.Resolver.
 func (c *Checker) Check(ctx context.Context, req Request) []Verdict {
 	r := &run{Checker: c, req: req}
+	r.nodeLogins, _ = node.ParseLogins("the node's config.json", c.opts.NodeDockerConfig, false) // the kubelet goes on without a broken one
 	var uses []*use
 	for _, pod := range req.Pods {
 		uses = append(uses, r.usesOf(pod, true)...)
@@ -149,7 +151,8 @@ func (c *Checker) Check(ctx context.Context, req Request) []Verdict {
 // A run is one call of Check. It reads each object once, and makes each pull once.
 type run struct {
 	*Checker
-	req Request
+	req        Request
+	nodeLogins []node.Login // those of Options.NodeDockerConfig
 
 	secrets  memo[objectKey, secret]
 	accounts memo[objectKey, cluster.ServiceAccount]

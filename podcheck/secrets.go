@@ -81,7 +81,7 @@ func (u *use) readKeyring(ctx context.Context) keyring {
 }
 
 func (u *use) keyringOf(ctx context.Context, names []string) (k keyring) {
-	k.ofNode, _ = node.ParseLogins("the node's config.json", u.opts.NodeDockerConfig, false) // the kubelet goes on without a broken one
+	k.ofNode = u.nodeLogins
 	keys := 0
 	for _, name := range validNames(names) {
 		if ctx.Err() != nil {

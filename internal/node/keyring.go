@@ -32,10 +32,11 @@ type entry struct{ Username, Password, Email, Auth string }
 // its entries. One broken entry is an error, whichever registry it is for. No error holds a secret.
 func ParseLogins(source string, data []byte, legacy bool) ([]Login, error) {
 	var file struct{ Auths map[string]entry }
-	err := json.Unmarshal(data, &file)
+	var err error
 	if legacy {
-		file.Auths = nil
 		err = json.Unmarshal(data, &file.Auths)
+	} else {
+		err = json.Unmarshal(data, &file)
 	}
 	if err != nil {
 		return nil, errors.New("it is not JSON of the form that docker login writes")

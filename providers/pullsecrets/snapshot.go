@@ -112,10 +112,11 @@ func (r *snapshotRead) all(ctx context.Context) (secrets []*outcome, account *ou
 	if !w.IgnorePullSecrets {
 		start(sa.PullSecrets, false)
 	}
-	if w.UseMountSecrets {
-		start(sa.MountSecrets, true)
+	if !w.UseMountSecrets {
+		return secrets, account
 	}
-	if w.UseMountSecrets && r.opts.MountSecretsFirst {
+	start(sa.MountSecrets, true)
+	if r.opts.MountSecretsFirst {
 		for _, name := range sa.MountSecrets {
 			seen[name].group = -1
 		}
