@@ -121,14 +121,14 @@ func TestHosts(t *testing.T) {
 		{"a key for the mirror", with(containerd, "mirror.example", "certs.d/reg.example/hosts.toml", hostsTOML), fails, "matches keys only to the image's own registry"},
 		{"a directory with a port", with(containerd, "reg.example", "certs.d/reg.example:443/hosts.toml", hostsTOML), fails, "name it reg.example in place of reg.example:443"},
 		{"a file of the other runtime", with(containerd, "reg.example", "registries.conf", conf), fails, "containerd does not read"},
-		{"a file that containerd cannot decode", with(containerd, "reg.example", "certs.d/reg.example/hosts.toml", "[host", "certs.d/other.example/hosts.toml", ""), fails, "mend that file"},
+		{"a file that containerd cannot decode", with(containerd, "reg.example", "certs.d/reg.example/hosts.toml", "[host"), fails, "mend that file"},
 		{"a byte order mark, with containerd 1", with(old, "reg.example", "certs.d/reg.example/hosts.toml", "\ufeff"+hostsTOML), works, "mirror.example"},
 		{"a byte order mark, with containerd 2", with(containerd, "reg.example", "certs.d/reg.example/hosts.toml", "\ufeff"+hostsTOML), fails, "begins with a byte order mark"},
 		{"no host table, with containerd 1.7.31", with("containerd://1.7.31", "reg.example", "certs.d/reg.example/hosts.toml", serverOnly), fails, "add the line [host]"},
 		{"an empty host table, with containerd 1.7.31", with("containerd://1.7.31", "reg.example", "certs.d/reg.example/hosts.toml", serverOnly+"[host]\n"), works, "mirror.example"},
 		{"no host table, with containerd 1.7.32", with("containerd://1.7.32-k3s1", "reg.example", "certs.d/reg.example/hosts.toml", serverOnly), works, "mirror.example"},
 		{"a relative pattern in imports, with containerd 1", with(old, "other.example", "d/1.toml", inline, "config.toml", "version = 2\nimports = ['d/*.toml']"), unknown, "before 1.7.16"},
-		{"a file that names a CA which is not here", with(containerd, "reg.example", "certs.d/reg.example/hosts.toml", "ca = '/no/ca.crt'", "certs.d/other.example/hosts.toml", ""), unknown, "/no/ca.crt"},
+		{"a file that names a CA which is not here", with(containerd, "reg.example", "certs.d/reg.example/hosts.toml", "ca = '/no/ca.crt'"), unknown, "/no/ca.crt"},
 		{"a login in config.toml", with(old, "other.example", "config.toml", inline), works, "config.toml (mirror.example)"},
 		{"a list in config_path", with("containerd://2.0.5", "reg.example", list...), works, "mirror.example"},
 		{"a list in config_path, with the transfer service", with(containerd, "reg.example", list...), fails, "set config_path to that one directory"},
@@ -187,6 +187,13 @@ func TestWhatOnlyTheNodeKnows(t *testing.T) {
 		w.Registry("plain.example:5000", keychaintest.RegistryOptions{PlainHTTP: true})
 		w.image("plain.example:5000/app:v1", "Always")
 	}
+	atLoopback := func(image string) func(*world) {
+		return func(w *world) {
+			w.newRegistry("localhost:5000")
+			w.image(image, "Always")
+			w.files("certs.d/reg.example/hosts.toml", "[host.'https://localhost:5000']")
+		}
+	}
 	run(t, []scenario{
 		{"plain HTTP", plain, unknown, `write server = "http://plain.example:5000" into /etc/containerd/certs.d/plain.example:5000/hosts.toml`},
 		{"plain HTTP, with the node's files", func(w *world) {
@@ -208,6 +215,16 @@ func TestWhatOnlyTheNodeKnows(t *testing.T) {
 			w.image("far.example/app", "Always")
 		}, unknown, "may let the node's address in"},
 		{"the node's loopback", func(w *world) { w.image("localhost:5000/app", "Always") }, unknown, "the node's own loopback"},
+		{"a mirror at this machine's loopback", atLoopback(public), unknown, "localhost:5000 was asked on this machine"},
+		{"one that lacks the image", atLoopback(missing), unknown, "localhost:5000 was asked on this machine"},
+		{"one that is passed over", func(w *world) {
+			w.image(public, "Always")
+			w.files("certs.d/reg.example/hosts.toml", "[host.'https://localhost:5000']")
+		}, works, "reg.example"},
+		{"one that is the node's", func(w *world) {
+			atLoopback(public)(w)
+			w.opts.SameNetwork = true
+		}, works, "localhost:5000"},
 		{"one of our guards", func(w *world) {
 			w.Serve(http.RedirectHandler("http://10.0.0.1/", http.StatusFound), "far.example")
 			w.image("far.example/app", "Always")

@@ -5,8 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net"
-	"net/url"
 	"slices"
 	"strings"
 
@@ -219,9 +217,6 @@ func (u *use) noteAssumptions() {
 	}
 	if !u.opts.SameNetwork {
 		u.note("The node's network is not known here. It may differ from this machine's in DNS, firewalls, proxies and trusted CAs.")
-	}
-	if host := (&url.URL{Host: u.registry()}).Hostname(); !u.opts.SameNetwork && u.opts.Loopback && (host == "localhost" || net.ParseIP(host).IsLoopback()) {
-		u.note("An image's registry is at a loopback address. This machine's was taken for the node's.")
 	}
 	if u.opts.Resolver.Hosts.Files() == nil {
 		u.note("None of the node's files was read, so it was taken to have no mirrors.")

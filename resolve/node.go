@@ -42,8 +42,8 @@ type NodeOptions struct {
 	Volume bool
 	// SameNetwork means that this process has the node's network and trusted CAs, so what it cannot reach, the node cannot.
 	SameNetwork bool
-	// Loopback lets an image name a registry at this process's own loopback address, which
-	// containerd reaches without TLS. Do not set it where tenants choose the images.
+	// Loopback means that this process's loopback address is the node's, and lets an image name a registry
+	// there, which containerd reaches without TLS. Do not set it where tenants choose the images.
 	Loopback bool
 }
 
@@ -267,7 +267,7 @@ func (p *nodePulls) best() *nodePull {
 // outcome returns that of the best pull, with what became of the other logins.
 func (p *nodePulls) outcome() nodeOutcome {
 	best := p.best()
-	outcome := nodeOutcome{NodeReport{Report: best.report, Unknown: cmp.Or(p.view.Unknown, best.unknown)}, nil}
+	outcome := nodeOutcome{NodeReport{Report: best.report, Unknown: cmp.Or(p.view.Unknown, best.unknown, p.doubtAboutLoopback(best))}, nil}
 	for _, ignored := range p.view.Ignored {
 		outcome.Ignored = append(outcome.Ignored, ignored.Cause)
 	}
@@ -305,6 +305,22 @@ func (p *nodePulls) outcome() nodeOutcome {
 }
 
 const guarded = "one of this program's own guards or limits has stopped it, and a node has none of those"
+
+// doubtAboutLoopback is for a mirror at a loopback address, where this machine and the node may each have their own.
+// One that has failed does not count if the pull has passed without it.
+func (p *nodePulls) doubtAboutLoopback(pull *nodePull) string {
+	if p.opts.SameNetwork || p.opts.Loopback {
+		return ""
+	}
+	for _, read := range pull.report.Reads {
+		for _, h := range read.Hosts {
+			if guard.IsLoopback(h.Host) && (h.Reason == "" || pull.failure != nil) {
+				return h.Host + " was asked on this machine, and the node has a loopback address of its own"
+			}
+		}
+	}
+	return ""
+}
 
 // mayGoByAddress recognises a gateway's web page, and a 403 that is not about the method.
 func mayGoByAddress(f *verdict.Failure) bool {

@@ -5,13 +5,17 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net"
 	"path"
+	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
 	_ "k8s.io/client-go/plugin/pkg/client/auth/oidc" // as in kubectl
+	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 
 	"github.com/ctxchain/ctxchain/podcheck"
@@ -20,6 +24,7 @@ import (
 // An apiServer is the cluster that the flags name. Without one, only namespace is set.
 type apiServer struct {
 	client    kubernetes.Interface
+	host      string // its name or address
 	namespace string
 	kubectl   []string // the arguments that make kubectl use the same cluster
 }
@@ -47,9 +52,38 @@ func connect(opts *options) (*apiServer, error) {
 	if opts.context != "" {
 		api.kubectl = append(api.kubectl, "--context", opts.context)
 	}
+	server, _, err := rest.DefaultServerUrlFor(config)
+	if err != nil {
+		return nil, err
+	}
+	api.host = server.Hostname()
 	config.QPS, config.Burst = 50, 100
 	api.client, err = kubernetes.NewForConfig(config)
 	return api, err
+}
+
+// isAllHere reports whether the API server and each node are on this machine, as with k3s or MicroK8s
+// on a laptop. The nodes then share its loopback address. Those of kind or minikube have their own.
+func (api *apiServer) isAllHere(ctx context.Context) bool {
+	if !isThisMachine(api.host) {
+		return false
+	}
+	nodes, err := api.client.CoreV1().Nodes().List(ctx, metav1.ListOptions{Limit: 10})
+	if err != nil {
+		return apierrors.IsNotFound(err)
+	}
+	return nodes.Continue == "" && !slices.ContainsFunc(nodes.Items, func(n corev1.Node) bool {
+		return slices.ContainsFunc(n.Status.Addresses, func(a corev1.NodeAddress) bool { return a.Type == corev1.NodeInternalIP && !isThisMachine(a.Address) })
+	})
+}
+
+func isThisMachine(host string) bool {
+	ip := net.ParseIP(host)
+	own, _ := net.InterfaceAddrs() // without them, only loopback counts
+	return host == "localhost" || ip.IsLoopback() || slices.ContainsFunc(own, func(a net.Addr) bool {
+		network, ok := a.(*net.IPNet)
+		return ok && network.IP.Equal(ip)
+	})
 }
 
 // request returns the pods that the arguments name.

@@ -98,6 +98,12 @@ func examine(ctx context.Context, opts *options, stdin io.Reader, stderr io.Writ
 	if err != nil {
 		return findings{}, err
 	}
+	checking.Loopback, err = within(ctx, settings.Resolver.Timeout, func(ctx context.Context) (bool, error) {
+		return opts.onNode || !opts.inCluster() || api.isAllHere(ctx), nil
+	})
+	if err != nil {
+		return findings{}, err
+	}
 	request.Progress = progressOn(stderr)
 	checker := podcheck.New(checking)
 	defer checker.Close() // ends any plugin that still runs
@@ -126,7 +132,7 @@ var kubeletConfigs = []string{"/var/lib/kubelet/config.json", "/.docker/config.j
 func (f *findings) nodeOptions(opts *options, settings cli.Settings) (podcheck.Options, error) {
 	checking := podcheck.Options{
 		Resolver: settings.Resolver, Chain: settings.Chain, NodeLogins: settings.ExactPlugins,
-		Runtime: opts.runtime, Platform: opts.platform, SameNetwork: opts.onNode, Loopback: true,
+		Runtime: opts.runtime, Platform: opts.platform, SameNetwork: opts.onNode,
 	}
 	if !opts.inCluster() { // the node is this machine
 		checking.Platform = cmp.Or(opts.platform, "linux/"+runtime.GOARCH)

@@ -162,6 +162,31 @@ func TestHabitsOfKubectl(t *testing.T) {
 	}
 }
 
+func TestWhoseLoopbackItIs(t *testing.T) {
+	nodesAt := func(addresses ...string) string {
+		for i, address := range addresses {
+			addresses[i] = fmt.Sprintf(`{"status": {"addresses": [{"type": "Hostname", "address": "n"}, {"type": "InternalIP", "address": %q}]}}`, address)
+		}
+		return `{"items": [` + strings.Join(addresses, ",") + `]}`
+	}
+	const notAsked, asked = "the node's own loopback address, which cannot be reached from here", "A pull would work"
+	for name, tt := range map[string]struct{ nodes, flags, want string }{
+		"a node with an address of its own, as in kind": {nodesAt("192.0.2.7"), "", notAsked},
+		"a node that is this machine":                   {nodesAt("127.0.0.1"), "", asked},
+		"one node of each kind":                         {nodesAt("127.0.0.1", "192.0.2.7"), "", notAsked},
+		"nodes that may not be listed":                  {forbidden, "", notAsked},
+		"no node, and an API server on this machine":    {nodesAt(), "", asked},
+		"doctor is on the node":                         {nodesAt("192.0.2.7"), "-system-hosts ", asked},
+	} {
+		t.Run(name, func(t *testing.T) {
+			out := doctor(t, "", tt.flags+"pod/web", map[string]string{"web": pod("old", onOldNode), "old-node": oldNode, "nodes": tt.nodes})
+			if !strings.Contains(out, tt.want) || strings.HasSuffix(out, "exit 2") != (tt.want == notAsked) {
+				t.Errorf("got:\n%s\nwant %q", out, tt.want)
+			}
+		})
+	}
+}
+
 func TestAKubeconfigPluginThatHangs(t *testing.T) {
 	// The plugin ends when the test's directory is removed, or else after ten seconds.
 	script := fmt.Sprintf("for i in $(seq 100); do [ -d %q ] && sleep 0.1; done", t.TempDir())

@@ -101,7 +101,7 @@ func (l *loader) loadContainerd() error {
 	}
 	config.addHeaderTo(&l.spec, layer)
 	l.addLayer(node.Containerd, layer)
-	return l.allBroken()
+	return nil
 }
 
 // addTo gives a layer the rules that it lacks, unless it has a catch-all.
@@ -115,20 +115,6 @@ func (r hostsRoot) addTo(layer *route.Layer) {
 		}
 	}
 	layer.Default = r[defaultDirName].rule
-}
-
-// allBroken returns the error of a registry's directory, unless there is another directory that works.
-func (l *loader) allBroken() (err error) {
-	for _, path := range slices.Sorted(maps.Keys(l.roots)) {
-		for _, name := range slices.Sorted(maps.Keys(l.roots[path])) {
-			invalid := l.roots[path][name].rule.Invalid
-			if invalid == nil {
-				return nil
-			}
-			err = cmp.Or(err, invalid)
-		}
-	}
-	return err
 }
 
 func (l *loader) readRoot(path string) error {

@@ -48,7 +48,7 @@ type Options struct {
 // and the line or key, and never a secret. Unknown keys are ignored.
 //
 // As in containerd, one registry's directory spoils no other's. If its hosts.toml is
-// broken, that is the error of each lookup there. It fails Load only if no directory works.
+// broken, that is the error of each lookup there, and not of Load.
 //
 // # Several files
 //

@@ -14,6 +14,7 @@ import (
 	distribution "github.com/distribution/reference"
 
 	"github.com/ctxchain/ctxchain/internal/test/differential/gennode"
+	"github.com/ctxchain/ctxchain/keychain"
 	"github.com/ctxchain/ctxchain/resolve/hosts"
 )
 
@@ -38,7 +39,7 @@ func TestHostsTOMLAgainstContainerd(t *testing.T) {
 			hubIndex[*gennode.Containerd](),
 			{"TLS to loopback is verified", verifiesLoopback},
 			{"a host that has spoken TLS is not asked by plain HTTP", staysWithTLS},
-			{"a broken file fails Load", refusesBrokenHostsFile},
+			{"a broken file fails its registry's lookups", refusesBrokenHostsFile},
 		},
 	}.check(t)
 }
@@ -228,7 +229,7 @@ func staysWithTLS(c *gennode.Containerd, peer *pull, ours pull) (applies bool) {
 
 func refusesBrokenHostsFile(c *gennode.Containerd, peer *pull, ours pull) bool {
 	broken := slices.ContainsFunc(hostsFiles(c), func(f *gennode.HostsFile) bool { return f.Mistake != "" })
-	if !broken || !ours.loadFailed {
+	if !broken || keychain.ReasonOf(ours.err) != keychain.InvalidConfig {
 		return false
 	}
 	*peer = pull{}

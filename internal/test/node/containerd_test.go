@@ -2,6 +2,7 @@ package node
 
 import (
 	"fmt"
+	"os"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -52,7 +53,7 @@ func (k nodeKind) writeFiles(t *testing.T, state string, all []*testCase) string
 			c.writeHostsDir(t)
 		}
 	}
-	write(t, hostsDirTop+"/healthy.test/hosts.toml", "")
+	must(t, os.MkdirAll(hostsDirTop, 0o700))
 	write(t, "/etc/containerd/conf.d/more.toml", k.dropIn)
 	if k.dropIn == "" {
 		write(t, "/etc/containerd/conf.d/more.toml", strings.SplitAfter(k.config, "\n")[0])
