@@ -66,6 +66,10 @@ func TestLogins(t *testing.T) {
 		{"the node's own", func(w *world) { w.opts.NodeDockerConfig = []byte(rig.Auths("reg.example", good)) }, works, "the node's config.json"},
 		{"a plugin's", func(w *world) { w.plugin("*.example", "reg.example", "") }, works, "plugin p"},
 		{"a plugin's, under another spelling", func(w *world) { w.plugin("*.example", "reg.example:443", "") }, fails, "wants a login"},
+		{"a plugin's, for a name in upper case", func(w *world) {
+			w.image("REG.example/team/app:v1", "Always")
+			w.plugin("REG.example", "REG.example", "")
+		}, works, "plugin p"},
 		{"a plugin that matches another spelling", func(w *world) { w.plugin("reg.example:443", "reg.example", "") }, fails, "wants a login"},
 		{"a plugin that fails here", func(w *world) { w.plugin("*.example", "reg.example", "exit 1;") }, unknown, "not to be had here"},
 		{"more than are tried, in the ServiceAccount's secret", func(w *world) {

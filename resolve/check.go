@@ -65,7 +65,7 @@ type checker struct {
 	// find looks for a part. It calls use with one client after another, until that returns nil.
 	find    func(ctx context.Context, part Part, sum string, use func(context.Context, *client) *verdict.Failure) ([]HostResult, *keychain.Error)
 	began   *route.Endpoint // the one that gave the manifest
-	unknown string          // what could not be verified of an image that has passed
+	unknown string          // why a node may judge the content otherwise
 
 	mu     sync.Mutex // guards report while layers are read
 	report Report
@@ -109,7 +109,7 @@ func (c *checker) checkContent(ctx context.Context, top content.Manifest, opts c
 	}
 	failure := image.Check(top)
 	c.report.Platforms, c.report.Platform = image.Offered, image.Chosen
-	if failure == nil {
+	if c.unknown = image.Doubt; failure == nil {
 		c.unknown = image.Unknown
 	}
 	return failure

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/google/go-containerregistry/pkg/authn"
+	"github.com/google/go-containerregistry/pkg/name"
 	"github.com/google/go-containerregistry/pkg/v1/remote/transport"
 
 	"github.com/ctxchain/ctxchain/internal/bounded"
@@ -186,7 +187,8 @@ func (r *Resolver) pullNamed(ctx context.Context, rules node.Rules, image string
 	onNode := *r
 	onNode.routes = view.table
 	p := nodePulls{Resolver: &onNode, ref: ref, rules: rules, opts: opts, view: view.View, hasFiles: r.hasFilesOf(rules.Family), host: host}
-	p.image = content.Options{Node: platform, Rules: rules, Volume: opts.Volume}
+	p.image = content.Options{Node: platform, Rules: rules, Volume: opts.Volume, MayPullLocally: !view.HasConfig}
+	p.image.Rules.TransferService = rules.TransferService && !view.PullsLocally
 	whole := p
 	whole.Resolver = r
 	p.tryLogins(ctx)
@@ -243,7 +245,9 @@ func (p *nodePulls) tryLogins(ctx context.Context) {
 		return
 	}
 	next := seam.Outcome{Err: errOtherSource, Next: seam.Inconclusive, Rank: rank.None}
-	trace, _ := p.chain.Link(seam.Key{}).Search(ctx, p.ref.op.target(), seam.Search{OwnConnection: p.connection != nil}, nil, func(login keychain.Credential, _ bool) seam.Outcome {
+	written := p.ref.op
+	written.registry, _ = name.NewRegistry(p.host) // plugins match the name as text; it has been parsed in lower case
+	trace, _ := p.chain.Link(seam.Key{}).Search(ctx, written.target(), seam.Search{OwnConnection: p.connection != nil}, nil, func(login keychain.Credential, _ bool) seam.Outcome {
 		if !login.Anonymous() && works(login) {
 			return seam.Outcome{}
 		}
@@ -325,7 +329,7 @@ func (p *nodePulls) doubtAboutLoopback(pull *nodePull) string {
 // mayGoByAddress recognises a gateway's web page, and a 403 that is not about the method.
 func mayGoByAddress(f *verdict.Failure) bool {
 	response, answered := errs.AsType[*transport.Error](f.Err)
-	return !answered || (response.StatusCode == http.StatusForbidden && response.Request.Method != http.MethodHead)
+	return f.Status == 0 || (answered && response.StatusCode == http.StatusForbidden && response.Request.Method != http.MethodHead)
 }
 
 // doubtAbout returns why the node may not meet a failure that we have met, or "".

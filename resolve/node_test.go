@@ -67,6 +67,12 @@ func TestCheckJudgesTheWholeImage(t *testing.T) {
 		"more layers than diff_ids": {func(st *store) string {
 			return strings.Replace(st.withLayers(1), "}]}", "},"+st.add("application/vnd.oci.image.layer.v1.tar", "more")+"]}", 1)
 		}, keychain.InvalidImage, "1 diff_ids, and the manifest 2 layers"},
+		"a date that does not parse": {func(st *store) string {
+			return fmt.Sprintf(`{"schemaVersion": 2, "config": %s}`, st.add("application/vnd.oci.image.config.v1+json", `{"created": "yesterday"}`))
+		}, keychain.InvalidImage, `parsing time "yesterday"`},
+		"too many values in the config": {func(st *store) string {
+			return fmt.Sprintf(`{"schemaVersion": 2, "config": %s}`, st.add("application/vnd.oci.image.config.v1+json", `{"history": [`+strings.Repeat("{},", 100_000)+`{}]}`))
+		}, keychain.InvalidImage, "limit of 100000 values"},
 		"too many layers": {func(st *store) string { return st.withLayers(1001) }, keychain.InvalidImage, "limit of 1000 layers"},
 		"Wasm":            {func(st *store) string { return st.manifest("wasip1/wasm") }, "", ""},
 		"a sha512 entry for another platform": {func(st *store) string {
@@ -141,19 +147,32 @@ func TestCheckNamesTrueCauses(t *testing.T) {
 
 // In each case Check gets the image. The outcomes are those of the real containerd and podman, in internal/test/node.
 func TestCheckOnNodeIsAsStrictAsTheRuntime(t *testing.T) {
+	const basic, bearer = `Basic realm="r"`, `Bearer realm="https://` + host + `/token",service="registry"`
+	challenges := func(lines ...string) memhttp.Responder {
+		return func(req *http.Request) (*http.Response, error) {
+			resp, err := memhttp.Respond(401, "")(req)
+			resp.Header["Www-Authenticate"] = lines
+			return resp, err
+		}
+	}
 	for name, tt := range map[string]struct {
 		rule             memhttp.Rule
 		contentType      string
 		containerd, crio string // a part of the error
 	}{
-		"nothing unusual":       {memhttp.On(`^$`, nil), ociImage, "", ""},
-		"HEAD is forbidden":     {memhttp.On(`^HEAD .* bearer`, memhttp.Respond(403, "")), ociImage, "though a GET works", ""},
-		"HEAD is not supported": {memhttp.On(`^HEAD .* bearer`, memhttp.Respond(405, "")), ociImage, "", ""},
-		"/v2/ is missing":       {memhttp.On(`/v2/ none`, memhttp.Respond(404, "")), ociImage, "", "asks for /v2/ first"},
-		"only /v2/ challenges":  {memhttp.On(`/v2/team.* none`, memhttp.Error(404, "NAME_UNKNOWN", "")), ociImage, "has no repository", ""},
-		"a POST is forbidden":   {memhttp.On(`^POST`, memhttp.Respond(403, "")), ociImage, "denied", ""},
-		"a POST is unknown":     {memhttp.On(`^POST`, memhttp.Respond(404, "")), ociImage, "", ""},
-		"one type for all":      {memhttp.On(`^$`, nil), "application/octet-stream", "Content-Type", "Content-Type"},
+		"nothing unusual":            {memhttp.On(`^$`, nil), ociImage, "", ""},
+		"HEAD is forbidden":          {memhttp.On(`^HEAD .* bearer`, memhttp.Respond(403, "")), ociImage, "though a GET works", ""},
+		"HEAD is not supported":      {memhttp.On(`^HEAD .* bearer`, memhttp.Respond(405, "")), ociImage, "", ""},
+		"/v2/ is missing":            {memhttp.On(`/v2/ none`, memhttp.Respond(404, "")), ociImage, "", "asks for /v2/ first"},
+		"only /v2/ challenges":       {memhttp.On(`/v2/team.* none`, memhttp.Error(404, "NAME_UNKNOWN", "")), ociImage, "has no repository", ""},
+		"a POST is forbidden":        {memhttp.On(`^POST`, memhttp.Respond(403, "")), ociImage, "denied", ""},
+		"a POST is unknown":          {memhttp.On(`^POST`, memhttp.Respond(404, "")), ociImage, "", ""},
+		"a POST gives only token":    {memhttp.On(`^POST`, memhttp.Token("good", "access_token", "")), ociImage, "reads only access_token", ""},
+		"Basic comes first":          {memhttp.On(`/v2/.* (none|basic:.*)$`, challenges(basic, bearer)), ociImage, "", "refused"},
+		"Basic comes last":           {memhttp.On(`/v2/.* (none|basic:.*)$`, challenges(bearer, basic)), ociImage, "", ""},
+		"two challenges in one line": {memhttp.On(`/v2/.* (none|basic:.*)$`, challenges(basic+", "+bearer)), ociImage, "refused", "refused"},
+		"a realm without quotes":     {memhttp.On(`/v2/.* none`, challenges(strings.ReplaceAll(bearer, `"`, ""))), ociImage, "no HTTP URL", "no HTTP URL"},
+		"one type for all":           {memhttp.On(`^$`, nil), "application/octet-stream", "Content-Type", "Content-Type"},
 	} {
 		simulate(t, name, func(t *testing.T, s *simulation) {
 			top := s.store().withLayers(2)

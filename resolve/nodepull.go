@@ -70,7 +70,7 @@ func (p *nodePull) run(ctx context.Context) *keychain.Error {
 	if p.fetching, failure = p.hostsFor(route.PullBlob); failure != nil {
 		return failure
 	}
-	get := getManifest
+	get := getWithoutStatedDigest
 	if p.of.rules.ResolvesByHEAD {
 		get = p.headManifest
 	}
@@ -186,6 +186,17 @@ func (p *nodePull) ask(ctx context.Context, h *nodeHost, isLast bool, use func(c
 		p.met = append(p.met, metFailure{f, h.Host, h.withheld})
 	}
 	return served, f
+}
+
+// getWithoutStatedDigest resolves the image's name as CRI-O does.
+func getWithoutStatedDigest(ctx context.Context, c *client, img Image) (content.Manifest, *verdict.Failure) {
+	return content.GetManifest(func(resource, query string, header http.Header) (*http.Response, *verdict.Failure) {
+		resp, f := c.getter(ctx)(resource, query, header)
+		if f == nil {
+			resp.Header.Del(content.DigestHeader)
+		}
+		return resp, f
+	}, img.Tag, img.Digest)
 }
 
 // headManifest resolves the image's name as containerd does. Unless the HEAD cannot give the digest, the result has no Body.

@@ -28,9 +28,14 @@ type Rules struct {
 	MirrorsGetLogin bool
 	// ChallengeFromRoot means that only /v2/ says how to log in. Otherwise only a 401 to the request itself does.
 	ChallengeFromRoot bool
+	// PrefersBearer means that a Bearer challenge is answered even if a Basic one comes before it.
+	PrefersBearer bool
 	// TokenByPOST means that a password goes to the token endpoint by POST, and by GET only after a status in TokenFallbacks.
 	TokenByPOST bool
-	// ResolvesByHEAD means that a HEAD gives the manifest's digest, and that the manifest is then fetched by it.
+	// TokenWithoutHeaders means that the token endpoint does not get the headers that the node's files have for its host.
+	TokenWithoutHeaders bool
+	// ResolvesByHEAD means that a HEAD gives the manifest's digest, and that the manifest is then
+	// fetched by it. Otherwise the digest that a response states is not looked at.
 	ResolvesByHEAD bool
 
 	// StaysWithHost means that the host which gave the manifest must serve the whole pull.
@@ -53,20 +58,29 @@ type Rules struct {
 	DefaultConfigPath bool
 	// TransferService means that pulls go through that service unless a setting prevents it. It
 	// takes the whole of config_path for the name of one directory, and so reads none of a list.
+	// Of an index it pulls each entry for the node's very processor, and no other.
 	TransferService bool
 
 	// ByContentType means that a manifest is read as the type that its response states.
 	ByContentType bool
 	// NestedIndexes means that an index's entry may be another index.
 	NestedIndexes bool
-	// ChecksEntries means that an index's entry must have the size that the index states.
-	ChecksEntries bool
+	// ChecksSizes means that an index's entry and a layer must have the size that they are listed with.
+	ChecksSizes bool
+	// MixesTypes means that one image may have both Docker's media types and OCI's.
+	MixesTypes bool
+	// InlineData means that a part is not fetched if its descriptor holds it.
+	InlineData bool
+	// DockerZstd means that a layer may have Docker's media type for zstd.
+	DockerZstd bool
 	// CountsDiffIDs means that a config must have one of diff_ids for each layer. Otherwise that depends on the storage.
 	CountsDiffIDs bool
-	// Schema1 means that Docker's first format of manifest is pulled.
-	Schema1 bool
+	// Schema1 means that Docker's first format of manifest is pulled. With SignedOnly, it must be served as the signed kind.
+	Schema1, SignedOnly bool
 	// Takes32Bit means that a 64-bit node also takes an image for the 32-bit processors of its family.
 	Takes32Bit bool
+	// ArchitectureAliases means that an index may call an architecture by another name than Go's, such as x86_64.
+	ArchitectureAliases bool
 }
 
 var (
@@ -75,22 +89,29 @@ var (
 	// DefaultConfigPaths are where containerd on Linux looks for a registry's directory.
 	DefaultConfigPaths = []string{"/etc/containerd/certs.d", "/etc/docker/certs.d"}
 	// Any is for a check that is about no node in particular. It takes content that is whole, and that some runtime takes.
-	Any = Rules{Name: "a node", NestedIndexes: true, ChecksEntries: true, CountsDiffIDs: true, Schema1: true, Takes32Bit: true}
+	Any = Rules{
+		Name: "a node", NestedIndexes: true, ChecksSizes: true, MixesTypes: true, InlineData: true, DockerZstd: true, CountsDiffIDs: true,
+		Schema1: true, Takes32Bit: true, ArchitectureAliases: true,
+	}
 )
 
 // The rules are from containerd's internal/cri/server/images, core/remotes/docker and cmd/containerd/server/config,
 // and from CRI-O's server/image_pull.go and its library go.podman.io/image. Each is the one before it, with what has changed.
 var (
-	containerd1 = Rules{
-		Name: "containerd 1", Family: Containerd, MirrorsGetLogin: true, TokenByPOST: true, ResolvesByHEAD: true,
+	containerd16 = Rules{
+		Name: "containerd 1.6", Family: Containerd, MirrorsGetLogin: true, PrefersBearer: true, TokenByPOST: true, TokenWithoutHeaders: true, ResolvesByHEAD: true,
 		PlainAtLoopback: true, InlineTLS: true, ByteOrderMark: true, NeedsHostTable: true,
-		ByContentType: true, NestedIndexes: true, ChecksEntries: true, CountsDiffIDs: true, Schema1: true, Takes32Bit: true,
+		ByContentType: true, NestedIndexes: true, ChecksSizes: true, MixesTypes: true, CountsDiffIDs: true,
+		Schema1: true, SignedOnly: true, Takes32Bit: true, ArchitectureAliases: true,
 	}
-	containerd1732      = containerd1.with("containerd 1.7.32 and later", func(r *Rules) { r.NeedsHostTable = false })
-	containerd20Schema1 = containerd1732.with("containerd 2.0 with schema 1 turned on", func(r *Rules) { r.InlineTLS, r.ByteOrderMark, r.MergesImports = false, false, true })
-	containerd20        = containerd20Schema1.with("containerd 2.0", func(r *Rules) { r.Schema1 = false })
-	containerd21        = containerd20.with("containerd 2.1", func(r *Rules) { r.TransferService = true })
-	containerd22        = containerd21.with("containerd 2.2 and later", func(r *Rules) { r.DefaultConfigPath = true })
+	containerd17        = containerd16.with("containerd 1.7", func(r *Rules) { r.InlineData = true })
+	containerd1732      = containerd17.with("containerd 1.7.32 and later", func(r *Rules) { r.NeedsHostTable = false })
+	containerd20Schema1 = containerd1732.with("containerd 2.0 with schema 1 turned on", func(r *Rules) {
+		r.InlineTLS, r.ByteOrderMark, r.MergesImports, r.DockerZstd = false, false, true, true
+	})
+	containerd20 = containerd20Schema1.with("containerd 2.0", func(r *Rules) { r.Schema1 = false })
+	containerd21 = containerd20.with("containerd 2.1", func(r *Rules) { r.TransferService, r.TokenWithoutHeaders = true, false })
+	containerd22 = containerd21.with("containerd 2.2 and later", func(r *Rules) { r.DefaultConfigPath = true })
 
 	crio        = Rules{Name: "CRI-O", Family: CRIO, ChallengeFromRoot: true, StaysWithHost: true, ShortNames: true, ByContentType: true, Schema1: true}
 	crioSeeking = crio.with("CRI-O with a library that seeks blobs at later mirrors", func(r *Rules) { r.SeeksBlobs = true })
@@ -106,13 +127,14 @@ var versions = []struct {
 	{Containerd, 2, 1, 0, []Rules{containerd21}},
 	{Containerd, 2, 0, 0, []Rules{containerd20, containerd20Schema1}},
 	{Containerd, 1, 7, 32, []Rules{containerd1732}},
-	{Containerd, 1, 6, 0, []Rules{containerd1}},
+	{Containerd, 1, 7, 0, []Rules{containerd17}},
+	{Containerd, 1, 6, 0, []Rules{containerd16}},
 	{CRIO, 1, 37, 0, []Rules{crio, crioSeeking}},
 	{CRIO, 1, 20, 0, []Rules{crio}},
 }
 
 // unversioned gives the rules for a family whose version is not known. The empty one is any runtime.
-var unversioned = map[Family][]Rules{Containerd: {containerd22, containerd1}, CRIO: {crio, crioSeeking}, "": {containerd22, crio}}
+var unversioned = map[Family][]Rules{Containerd: {containerd22, containerd17}, CRIO: {crio, crioSeeking}, "": {containerd22, crio}}
 
 func (r Rules) with(name string, change func(*Rules)) Rules {
 	r.Name = name

@@ -116,7 +116,7 @@ func forAllBlobs(rule *route.Rule) *route.Rule {
 
 // configDirs returns the directories that containerd reads by its config.toml.
 func (v *view) configDirs(config *containerdConfig) []string {
-	v.Unknown = config.unknown
+	v.Unknown, v.HasConfig, v.PullsLocally = config.unknown, true, config.pullsLocal
 	if config.ignoresTable {
 		v.ignore(`move that table to plugins."io.containerd.cri.v1.images".registry in version 3, or into the last import that has the plugin in version 2`,
 			`%s passes over the table plugins."io.containerd.grpc.v1.cri".registry of %s`, v.rules.Name, config.path)

@@ -55,7 +55,7 @@ func ChallengeBearer(req *http.Request) (*http.Response, error) {
 
 // Token responds with the bearer token of a user. The names and values of any other fields alternate.
 func Token(user string, fields ...string) Responder {
-	object := map[string]string{"token": tokenPrefix + user}
+	object := map[string]string{"token": tokenPrefix + user, "access_token": tokenPrefix + user}
 	for i := 0; i < len(fields); i += 2 {
 		object[fields[i]] = fields[i+1]
 	}

@@ -4,7 +4,9 @@ import (
 	"encoding/base64"
 	"fmt"
 	"math/rand/v2"
+	"regexp"
 	"runtime"
+	"slices"
 	"strings"
 )
 
@@ -13,12 +15,15 @@ type testCase struct {
 	number int
 	random *rand.Rand
 	traits []string
+	// fixed, unless it is nil, has the only traits of the case, and nothing is left to chance.
+	fixed map[string]string
 
 	content    *image
 	origin     *site
 	mirrors    []*site
-	public     bool   // its hosts have a public address
-	repository string // as a pod names it
+	cache      []*site // the one at cacheHost, if the node has that for the registry
+	public     bool    // its hosts have a public address
+	repository string  // as a pod names it
 	reference  string
 }
 
@@ -30,29 +35,55 @@ func (c *testCase) String() string {
 
 // pick returns one of the choices in so many cases of a hundred, and otherwise "".
 func (c *testCase) pick(what string, percent int, choices ...string) string {
-	if c.random.IntN(100) >= percent {
-		return ""
+	var choice string
+	if c.fixed != nil && slices.Contains(choices, c.fixed[what]) {
+		choice = c.fixed[what]
+	} else if c.fixed == nil && c.random.IntN(100) < percent {
+		choice = choices[c.random.IntN(len(choices))]
 	}
-	choice := choices[c.random.IntN(len(choices))]
-	c.traits = append(c.traits, what+": "+choice)
+	if choice != "" {
+		c.traits = append(c.traits, what+": "+choice)
+	}
 	return choice
 }
 
 // newCases returns the cases for one kind of node, whose numbers no other kind has.
 func newCases(kind int) (all []*testCase) {
-	for number := kind**cases + 1; number <= (kind+1)**cases; number++ {
-		if *only == 0 || *only == number {
-			all = append(all, newCase(number))
+	fixed := make([]map[string]string, *cases)
+	if *sweep != "" {
+		fixed = singleTraits()
+	}
+	for i, traits := range fixed {
+		if number := kind*len(fixed) + i + 1; *only == 0 || *only == number {
+			all = append(all, newCase(number, traits))
 		}
 	}
 	return all
 }
 
-func newCase(number int) *testCase {
-	c := &testCase{number: number, random: rand.New(rand.NewPCG(*seed, uint64(number)))}
-	content := newImage(c.pick("image", 35, shapes...), runtime.GOARCH)
+// singleTraits returns the traits for a case of each shape, and for each habit with each way to log in, that -sweep matches.
+func singleTraits() (all []map[string]string) {
+	wanted := regexp.MustCompile(*sweep).MatchString
+	for _, shape := range shapes {
+		if wanted("image: " + shape) {
+			all = append(all, map[string]string{"image": shape})
+		}
+	}
+	for _, habit := range habits {
+		for _, auth := range []string{"basic", "bearer"} {
+			if wanted("registry: " + habit) {
+				all = append(all, map[string]string{"registry": habit, "registry auth": auth, "secrets": "+", "login": "good"})
+			}
+		}
+	}
+	return all
+}
+
+func newCase(number int, fixed map[string]string) *testCase {
+	c := &testCase{number: number, random: rand.New(rand.NewPCG(*seed, uint64(number))), fixed: fixed}
+	content := newImage(c.pick("image", 40, shapes...), runtime.GOARCH)
 	c.content = content
-	place := c.pick("registry", 25, "Docker Hub", "localhost", "port 443", "upper case", "public")
+	place := c.pick("registry", 30, "Docker Hub", "Docker Hub", "localhost", "port 443", "upper case", "public")
 	c.public = place == "public"
 	if place == "Docker Hub" || place == "localhost" { // all cases share those hosts
 		c.origin = &site{host: "docker.io", image: content, user: "alice", auth: c.pick("auth", 100, "bearer", "public")}
@@ -61,7 +92,7 @@ func newCase(number int) *testCase {
 			c.origin.host, c.repository = "localhost:5000", "localhost:5000/"+c.name()
 		}
 	} else {
-		c.origin = c.newSite("registry", "r", content, 22)
+		c.origin = c.newSite("registry", "r", content, 30)
 		for i := range len(c.pick("mirrors", 40, "+", "+", "++")) {
 			c.mirrors = append(c.mirrors, c.newSite(fmt.Sprint("mirror ", i), fmt.Sprint("m", i, "-"), content, 40))
 		}
@@ -77,21 +108,31 @@ func newCase(number int) *testCase {
 		}
 	}
 	c.reference = c.repository + map[string]string{
-		"": ":v1", "digest": "@" + digestOf(content.top.body), "tag and digest": ":old@" + digestOf(content.top.body), "missing tag": ":1", "bad tag": ":-v1", "bad path": "-/x:v1",
+		"": ":v1", "digest": "@" + content.top.digest(), "tag and digest": ":old@" + content.top.digest(), "missing tag": ":1", "bad tag": ":-v1", "bad path": "-/x:v1",
 	}[c.pick("reference", 25, "digest", "digest", "digest", "tag and digest", "missing tag", "bad tag", "bad path")]
 	return c
 }
 
 func (c *testCase) newSite(what, prefix string, content *image, unusual int) *site {
 	s := &site{host: fmt.Sprint(prefix, c.number, ".test"), image: content, user: "alice"}
-	s.auth = c.pick(what+" auth", 65, "basic", "bearer", "bearer", "public")
+	s.auth = c.pick(what+" auth", 65, "basic", "bearer", "bearer", "public", "public")
 	s.habit = c.pick(what, unusual, habits...)
-	s.tls = c.pick(what+" TLS", 15, "private CA", "private CA", "private CA", "plain", "plain", "plain", "expired", "down")
+	s.tls = c.pick(what+" TLS", 15, tlsKinds...)
 	s.host += map[string]string{"plain": ":5000", "down": ":5001"}[s.tls]
 	if prefix != "r" && c.pick(what, 15, "lacks it") != "" {
 		s.image = nil
 	}
 	return s
+}
+
+// addCache gives the case a site at cacheHost.
+func (c *testCase) addCache() {
+	s := &site{host: cacheHost, image: c.content, user: "alice", auth: c.pick("cache auth", 40, "basic", "bearer", "public"), habit: c.pick("cache", 25, habits...)}
+	if c.cache = []*site{s}; c.pick("cache", 40, "lacks it") != "" {
+		s.image = nil
+	} else if c.pick("registry", 50, "lacks it") != "" {
+		c.origin.image = nil
+	}
 }
 
 // registry is the image's registry, as the kubelet spells it.
@@ -128,18 +169,28 @@ func (c *testCase) newLogin(what string) string {
 		keys["mirror"] = c.mirrors[0].host
 	}
 	key := keys[c.pick(what+" key", 35, "URL", "path", "other path", "part of a path", "other spelling", "other spelling", "glob", "other host", "Docker's own", "other scheme", "mirror")]
-	auth := base64.StdEncoding.EncodeToString([]byte("alice:" + goodPassword))
+	auth := goodAuth
+	kind := c.pick(what, 40, "user and password", "stale", "stale", "another user", "only a token", "no password", "no padding", "beside a broken one", "auth over password",
+		"auth from echo", "auth in lines", "fields in upper case", "null", "beside a token")
+	if kind == "" && c.origin.auth == "public" {
+		kind = c.pick(what, 50, "stale")
+	}
 	entry := map[string]string{
-		"":                    `{"auth":"` + auth + `"}`,
-		"user and password":   `{"username":"alice","password":"` + goodPassword + `"}`,
-		"stale":               `{"username":"alice","password":"old"}`,
-		"another user":        `{"username":"bob","password":"` + goodPassword + `"}`,
-		"only a token":        `{"registrytoken":"token-for-alice"}`,
-		"no password":         `{"username":"alice"}`,
-		"no padding":          `{"auth":"` + strings.TrimRight(auth, "=") + `"}`,
-		"beside a broken one": `{"auth":"` + auth + `"},"unrelated.test":{"auth":"!!"}`,
-		"auth over password":  `{"auth":"` + auth + `","username":"alice","password":"old"}`,
-	}[c.pick(what, 40, "user and password", "stale", "stale", "another user", "only a token", "no password", "no padding", "beside a broken one", "auth over password")]
+		"":                     `{"auth":"` + auth + `"}`,
+		"user and password":    `{"username":"alice","password":"` + goodPassword + `"}`,
+		"stale":                `{"username":"alice","password":"old"}`,
+		"another user":         `{"username":"bob","password":"` + goodPassword + `"}`,
+		"only a token":         `{"registrytoken":"token-for-alice"}`,
+		"no password":          `{"username":"alice"}`,
+		"no padding":           `{"auth":"` + strings.TrimRight(auth, "=") + `"}`,
+		"beside a broken one":  `{"auth":"` + auth + `"},"unrelated.test":{"auth":"!!"}`,
+		"auth over password":   `{"auth":"` + auth + `","username":"alice","password":"old"}`,
+		"auth from echo":       `{"auth":"` + base64.StdEncoding.EncodeToString([]byte("alice:"+goodPassword+"\n")) + `"}`,
+		"auth in lines":        `{"auth":"` + auth[:8] + `\n` + auth[8:] + `\n"}`,
+		"fields in upper case": `{"Username":"alice","Password":"` + goodPassword + `"}`,
+		"null":                 `null`,
+		"beside a token":       `{"auth":"` + auth + `","identitytoken":"old"}`,
+	}[kind]
 	return fmt.Sprintf("%q:%s", key, entry)
 }
 

@@ -2,13 +2,9 @@ package node
 
 import (
 	"context"
-	"crypto/ecdsa"
-	"crypto/x509"
-	"encoding/pem"
 	"errors"
 	"fmt"
 	"net"
-	"path/filepath"
 	"slices"
 	"testing"
 	"time"
@@ -26,9 +22,7 @@ import (
 // startAPIServer starts the real one, and sets KUBECONFIG.
 func startAPIServer(t *testing.T) *kubernetes.Clientset {
 	dir := t.TempDir()
-	der, err := x509.MarshalECPrivateKey(theInternet().private.PrivateKey.(*ecdsa.PrivateKey))
-	must(t, err)
-	key := write(t, dir+"/sa.key", string(pem.EncodeToMemory(&pem.Block{Type: "EC PRIVATE KEY", Bytes: der})))
+	key := write(t, dir+"/sa.key", keyPEM(theInternet().private))
 	serve(t, tools+"/k8s/bin/etcd", "--data-dir=data", "--listen-client-urls=http://127.0.0.1:2379", "--advertise-client-urls=http://127.0.0.1:2379")
 	serve(t, tools+"/k8s/bin/kube-apiserver", "--etcd-servers=http://127.0.0.1:2379", "--bind-address=127.0.0.1", "--advertise-address="+privateAddress,
 		"--endpoint-reconciler-type=none", "--cert-dir="+dir, "--service-cluster-ip-range=10.0.0.0/24", "--token-auth-file="+write(t, dir+"/tokens", "admin,admin,1,system:masters\n"),
@@ -47,7 +41,7 @@ func startAPIServer(t *testing.T) *kubernetes.Clientset {
 
 // startContainerd returns the real one's service for images.
 func startContainerd(t *testing.T, k nodeKind, state, config string) cri.ImageServiceClient {
-	serve(t, filepath.Join(tools, k.program), "--config", config)
+	serve(t, k.program(), "--config", config, "--address", state+"/c.sock")
 	connection, err := grpc.NewClient("unix://"+state+"/c.sock", grpc.WithTransportCredentials(insecure.NewCredentials()))
 	must(t, err)
 	t.Cleanup(func() { _ = connection.Close() })
@@ -91,6 +85,7 @@ func startKubelet(t *testing.T, client *kubernetes.Clientset, k nodeKind, name, 
   maxPods: 1000, registryPullQPS: 0, serializeImagePulls: false, eventRecordQPS: 0, kubeAPIQPS: 500, kubeAPIBurst: 500, nodeStatusUpdateFrequency: 1s}`, state))
 	serve(t, tools+"/k8s/bin/kubelet", append(flags, "--config="+config, "--kubeconfig="+clientcmd.NewDefaultPathOptions().GetDefaultFilename(),
 		"--hostname-override="+name, "--node-ip="+privateAddress)...)
+	t.Cleanup(func() { must(t, client.CoreV1().Nodes().Delete(context.Background(), name, metav1.DeleteOptions{})) })
 	eventually(t, "the kubelet", func() error {
 		n, err := client.CoreV1().Nodes().Get(t.Context(), name, metav1.GetOptions{})
 		if err == nil && (n.Status.NodeInfo.ContainerRuntimeVersion != "containerd://"+k.version || len(n.Status.Images) < images) {

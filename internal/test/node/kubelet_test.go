@@ -21,7 +21,7 @@ func TestKubelet(t *testing.T) {
 	var before, after tally
 	for i, kind := range nodeKinds {
 		if all := newCases(i); all != nil {
-			t.Run(kind.name, func(t *testing.T) {
+			t.Run(kind.version+", "+kind.name, func(t *testing.T) {
 				n := &testNode{nodeKind: kind, client: client, name: fmt.Sprint("node", i), pods: map[*testCase]*corev1.Pod{}}
 				n.start(t, all, i%2 == 0)
 				forEach(all, func(c *testCase) { n.judge(t, c, &before, &after) })
@@ -50,8 +50,8 @@ func (n *testNode) start(t *testing.T, all []*testCase, onNode bool) {
 		must(t, syscall.Mount("none", dir, "tmpfs", 0, "")) // over that of the node before
 	}
 	state := "/run/" + n.name
-	theInternet().publish(t, all)
 	config := n.writeFiles(t, state, all)
+	theInternet().publish(t, all)
 	images := startContainerd(t, n.nodeKind, state, config)
 	preloaded := 0
 	for _, c := range all {

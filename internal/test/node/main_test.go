@@ -20,6 +20,7 @@ import (
 var (
 	seed   = flag.Uint64("seed", 1, "the seed of the cases")
 	cases  = flag.Int("cases", 30, "how many cases each kind of node gets")
+	sweep  = flag.String("sweep", "", "in place of random cases, make one for each shape of image and habit of registry that this pattern matches")
 	causes = flag.Bool("causes", false, "print the cause and the fix of each failure")
 	only   = flag.Int("case", 0, "run only the case of this number")
 
@@ -158,14 +159,14 @@ func (y *tally) add(t *testing.T, c *testCase, a answer, works bool, judge strin
 		}
 	default:
 		y.wrong++
-		t.Errorf("%s: doctor exits with %d (%s)\nthe judge (works: %t): %s\nrun it alone with -seed %d -cases %d -case %d", c, a.code, a.Cause, works, judge, *seed, *cases, c.number)
+		t.Errorf("%s: doctor exits with %d (%s)\nthe judge (works: %t): %s\nrun it alone with -case %d, after the same flags", c, a.code, a.Cause, works, judge, c.number)
 	}
 }
 
 func (y *tally) report(t *testing.T, what string) {
 	all := y.works + y.fails + y.unknown + y.wrong
 	t.Logf("%s: %d cases; both say that %d work and %d fail; doctor cannot tell in %d, and is wrong in %d", what, all, y.works, y.fails, y.unknown, y.wrong)
-	if *only == 0 && (y.unknown*10 >= all || y.works*5 < all || y.fails*5 < all) {
+	if *only == 0 && *sweep == "" && (y.unknown*10 >= all || y.works*5 < all || y.fails*5 < all) {
 		t.Errorf("%s: too few cases have a sure verdict of each kind", what)
 	}
 }

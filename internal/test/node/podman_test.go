@@ -1,6 +1,7 @@
 package node
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 	"os/exec"
@@ -13,7 +14,9 @@ import (
 func TestPodman(t *testing.T) {
 	var all []*testCase
 	for kind := range 8 {
-		all = append(all, newCases(len(nodeKinds)+kind)...)
+		if kind == 0 || *sweep == "" {
+			all = append(all, newCases(len(nodeKinds)+kind)...)
+		}
 	}
 	theInternet().publish(t, all)
 	t.Setenv("PATH", tools+"/podman/bin:"+os.Getenv("PATH")) // for conmon, which it wants even to pull
@@ -66,13 +69,25 @@ func (c *testCase) registriesConf(t *testing.T) string {
 	if c.pick("prefix", 12, "other spelling") != "" {
 		location = c.otherSpelling()
 	}
-	text := fmt.Sprintf("unqualified-search-registries = [%s]\n[aliases]\n%s[[registry]]\nlocation = %q\n%s", search, alias, location, c.insecure(t, c.origin))
+	where := fmt.Sprintf("location = %q\n", location)
+	if c.mirrors != nil {
+		where = cmp.Or(map[string]string{
+			"wildcard": "prefix = '*.test'\n", "the same as the location": fmt.Sprintf("prefix = %q\n", location) + where,
+			"moved": fmt.Sprintf("prefix = %q\nlocation = '%s/moved'\n", location, c.mirrors[0].host), "of a repository": fmt.Sprintf("location = %q\n", c.repository),
+			"with a slash": fmt.Sprintf("location = '%s/'\n", location),
+		}[c.pick("prefix", 40, "wildcard", "the same as the location", "moved", "of a repository", "with a slash")], where)
+	}
+	text := fmt.Sprintf("unqualified-search-registries = [%s]\n[aliases]\n%s[[registry]]\n%s%s", search, alias, where, c.insecure(t, c.origin))
 	if c.pick("registry", 8, "blocked") != "" {
 		text += "blocked = true\n"
 	}
+	byDigest := c.mirrors != nil && c.pick("registry", 10, "mirror-by-digest-only") != ""
+	if byDigest {
+		text += "mirror-by-digest-only = true\n"
+	}
 	for _, mirror := range c.mirrors {
 		text += fmt.Sprintf("[[registry.mirror]]\nlocation = '%s/copy'\n%s", mirror.host, c.insecure(t, mirror))
-		if from := c.pick("mirror", 35, "tag-only", "digest-only"); from != "" {
+		if from := c.pick("mirror", 35, "tag-only", "digest-only"); from != "" && !byDigest {
 			text += fmt.Sprintf("pull-from-mirror = %q\n", from)
 		}
 	}
@@ -83,6 +98,9 @@ func (c *testCase) registriesConf(t *testing.T) string {
 func (c *testCase) insecure(t *testing.T, s *site) string {
 	switch {
 	case s.tls == "" && !strings.HasPrefix(s.host, "localhost"), c.pick("trust", 25, "none") != "":
+	case s.tls == "client certificate":
+		write(t, filepath.Join("/etc/docker/certs.d", s.host, "client.cert"), pemOf(theInternet().private))
+		write(t, filepath.Join("/etc/docker/certs.d", s.host, "client.key"), keyPEM(theInternet().private))
 	case s.tls == "private CA" && c.pick("trust", 60, "ca.crt") != "":
 		write(t, filepath.Join("/etc/docker/certs.d", s.host, "ca.crt"), pemOf(theInternet().private))
 	default:

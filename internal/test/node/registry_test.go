@@ -1,126 +1,53 @@
 package node
 
 import (
-	"crypto/ecdsa"
-	"crypto/elliptic"
-	"crypto/rand"
-	"crypto/tls"
-	"crypto/x509"
-	"crypto/x509/pkix"
+	"cmp"
+	"encoding/base64"
 	"encoding/json"
-	"encoding/pem"
 	"fmt"
-	"io"
-	"log"
-	"net"
 	"net/http"
-	"os"
 	"path"
-	"path/filepath"
+	"strconv"
 	"strings"
-	"sync"
-	"testing"
 	"time"
 )
 
-const goodPassword = "correct-horse-battery"
+const (
+	goodPassword = "correct-horse-battery"
+	// cacheHost is the mirror that a node may have for Docker Hub, or for every registry.
+	cacheHost = "cache.test"
+)
+
+var goodAuth = base64.StdEncoding.EncodeToString([]byte("alice:" + goodPassword))
 
 // A site is one repository on one host, with that host's habits.
 type site struct {
 	host  string // with any port
+	root  string // the path that it has in place of /v2, if any
 	image *image // nil if it lacks the repository
 	auth  string // "", "basic", "bearer", or "public" for a bearer token that anonymous access gets too
 	user  string // who may pull, with goodPassword
-	tls   string // "", "private CA", "plain", "expired" or "down"
+	tls   string // "", or one of tlsKinds
 	habit string
+}
+
+var tlsKinds = []string{
+	"private CA", "private CA", "private CA", "private CA", "plain", "plain", "plain", "plain", "client certificate", "client certificate",
+	"expired", "down", "another name", "no intermediate",
 }
 
 // habits are the ways in which a registry may be unusual.
 var habits = []string{
-	"503", "login page", "redirect to a login page", "deny all", "HEAD is 403", "HEAD is 404", "HEAD is 405", "no digest header", "octet-stream", "no blobs",
-	"no ranges", "storage", "storage forbids", "only /v2/ challenges", "/v2/ is 404", "/v2/ is open", "token POST is 404", "token POST is 403", "token GET is 401",
-	"hides from strangers", "blobs need another login", "needs a header",
-}
-
-// An internet serves all sites, by their names.
-type internet struct {
-	trusted, private *tls.Certificate
-	sites            sync.Map // by host, or for Docker Hub and localhost by repository
-}
-
-var theInternet = sync.OnceValue(func() *internet {
-	n := &internet{trusted: issue("trusted root", nil, time.Hour*24), private: issue("private root", nil, time.Hour*24)}
-	if err := os.WriteFile(filepath.Join(work, "ca.crt"), []byte(pemOf(n.trusted)), 0o600); err != nil {
-		panic(err)
-	}
-	for _, port := range []string{":443", ":5000", ":80"} {
-		listener, err := net.Listen("tcp", port)
-		if err != nil {
-			panic(err)
-		}
-		if port == ":443" {
-			listener = tls.NewListener(listener, &tls.Config{GetCertificate: n.certificate})
-		}
-		go (&http.Server{Handler: n, ErrorLog: log.New(io.Discard, "", 0)}).Serve(listener) //nolint:errcheck // it ends with the process
-	}
-	return n
-})
-
-func issue(name string, by *tls.Certificate, life time.Duration) *tls.Certificate {
-	key, _ := ecdsa.GenerateKey(elliptic.P256(), rand.Reader) // these do not fail
-	template := &x509.Certificate{Subject: pkix.Name{CommonName: name}, NotBefore: time.Now().Add(-48 * time.Hour), NotAfter: time.Now().Add(life), DNSNames: []string{name}}
-	if by == nil {
-		template.IsCA, template.BasicConstraintsValid, template.DNSNames, template.KeyUsage = true, true, nil, x509.KeyUsageCertSign
-		by = &tls.Certificate{Leaf: template, PrivateKey: key}
-	}
-	der, _ := x509.CreateCertificate(rand.Reader, template, by.Leaf, key.Public(), by.PrivateKey)
-	leaf, _ := x509.ParseCertificate(der)
-	return &tls.Certificate{Certificate: [][]byte{der}, PrivateKey: key, Leaf: leaf}
-}
-
-func pemOf(c *tls.Certificate) string {
-	return string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: c.Certificate[0]}))
-}
-
-func (n *internet) certificate(hello *tls.ClientHelloInfo) (*tls.Certificate, error) {
-	switch n.find(hello.ServerName, "").tls {
-	case "private CA":
-		return issue(hello.ServerName, n.private, time.Hour), nil
-	case "expired":
-		return issue(hello.ServerName, n.trusted, -time.Hour), nil
-	}
-	return issue(hello.ServerName, n.trusted, time.Hour), nil
-}
-
-func (n *internet) find(host, target string) *site {
-	host = strings.ToLower(strings.TrimSuffix(host, ":443"))
-	if strings.HasSuffix(host, "docker.io") || strings.HasPrefix(host, "localhost") {
-		host = "no repository"
-		if at := strings.Index(target, "/app"); at >= 0 {
-			host, _, _ = strings.Cut(strings.NewReplacer("%", "/", ":", "/", "&", "/").Replace(target[at+1:]), "/")
-		}
-	}
-	if s, ok := n.sites.Load(host); ok {
-		return s.(*site)
-	}
-	return &site{auth: "public"}
-}
-
-// publish serves the cases' sites, and gives them names.
-func (n *internet) publish(t *testing.T, all []*testCase) {
-	names := "127.0.0.1 localhost\n" + privateAddress + " node1 index.docker.io registry-1.docker.io login.test\n" + storageAddress + " storage.test\n"
-	for _, c := range all {
-		for _, s := range append([]*site{c.origin}, c.mirrors...) {
-			name, _, _ := strings.Cut(s.host, ":")
-			if name == "docker.io" || name == "localhost" {
-				n.sites.Store(c.name(), s)
-				continue
-			}
-			n.sites.Store(strings.TrimSuffix(s.host, ":443"), s)
-			names += map[bool]string{true: publicAddress, false: privateAddress}[c.public] + " " + name + "\n"
-		}
-	}
-	write(t, "/etc/hosts", names)
+	"503", "429", "login page", "redirect to a login page", "deny all", "needs a header", "needs ns", "moved",
+	"HEAD is 403", "HEAD is 404", "HEAD is 405", "HEAD is 500", "HEAD is 400", "HEAD has no length", "only tags",
+	"no digest header", "wrong digest header", "gzip", "manifests in storage",
+	"type application/octet-stream", "type application/json", "type text/plain", "type " + dockerManifest, "type " + ociIndex, "type with a charset", "no type",
+	"no blobs", "no ranges", "storage", "storage forbids", "storage refuses a login", "blobs need another login",
+	"only /v2/ challenges", "/v2/ is 404", "/v2/ is open", "hides from strangers", "403 for strangers",
+	"token POST is 404", "token POST is 403", "token POST is 500", "token POST is 415", "token GET is 401", "token only as token", "token only as access_token",
+	"token for any password", "token needs its service",
+	"challenge is missing", "challenge in lower case", "challenge has Basic first", "challenge has Basic last", "challenge has Negotiate first", "challenges in one header",
+	"realm elsewhere", "realm without TLS", "realm is a path", "realm without quotes",
 }
 
 func fail(w http.ResponseWriter, status int, code string) {
@@ -137,26 +64,41 @@ func page(w http.ResponseWriter, status int, title string) {
 
 func (n *internet) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	_ = r.ParseForm() // a form that does not parse has no login
-	s, isRoot := n.find(r.Host, r.URL.Path+"?"+r.Form.Get("scope")), r.URL.Path == "/v2/"
-	switch {
+	// Hosts that serve for others have the name of the site at the start of the path.
+	host := r.Host
+	if host == "storage.test" || host == "auth.test" || host == "moved.test" {
+		host, r.URL.Path, _ = strings.Cut(r.URL.Path[1:], "/")
+		r.URL.Path = "/" + r.URL.Path
+	}
+	s := n.find(host, r.URL.Path+"?"+r.Form.Get("scope"))
+	root := cmp.Or(s.root, "/v2") + "/"
+	switch isRoot := r.URL.Path == root; {
 	case r.Host == "storage.test":
-		n.find(r.Form.Get("site"), r.Form.Get("path")).serveStorage(w, r)
+		s.serveStorage(w, r)
 	case r.Host == "login.test", s.habit == "login page":
 		page(w, http.StatusOK, "Sign in")
 	case s.habit == "redirect to a login page":
 		http.Redirect(w, r, "https://login.test/", http.StatusFound)
+	case s.habit == "moved" && r.Host == host && r.URL.Path != "/token":
+		http.Redirect(w, r, "https://moved.test/"+host+r.URL.RequestURI(), http.StatusTemporaryRedirect)
 	case s.habit == "503":
 		fail(w, http.StatusServiceUnavailable, "UNAVAILABLE")
 	case s.habit == "deny all", s.habit == "needs a header" && r.Header.Get("X-Team") == "":
 		page(w, http.StatusForbidden, "403 Forbidden")
 	case r.URL.Path == "/token":
 		s.serveToken(w, r)
-	case isRoot && s.habit == "/v2/ is 404":
+	case !strings.HasPrefix(r.URL.Path, root), isRoot && s.habit == "/v2/ is 404":
 		http.NotFound(w, r)
 	case isRoot && s.habit == "/v2/ is open":
-	case s.letsIn(w, r) && !isRoot:
-		s.serveRepository(w, r)
+	case s.letsIn(w, r, host) && !isRoot:
+		s.serveRepository(w, r, host)
 	}
+}
+
+// status returns the status that the site's habit names after a beginning, or 0.
+func (s *site) status(beginning string) int {
+	status, _ := strconv.Atoi(strings.TrimPrefix(s.habit, beginning+" is ")) // any other habit gives 0
+	return map[bool]int{true: status}[strings.HasPrefix(s.habit, beginning)]
 }
 
 func (s *site) serveToken(w http.ResponseWriter, r *http.Request) {
@@ -164,82 +106,130 @@ func (s *site) serveToken(w http.ResponseWriter, r *http.Request) {
 	if r.Method == http.MethodPost {
 		user, password = r.Form.Get("username"), r.Form.Get("password")
 	}
-	switch habit := strings.TrimPrefix(s.habit, "token "+r.Method+" is "); {
-	case habit == "404":
-		http.NotFound(w, r)
-	case habit == "403":
-		fail(w, http.StatusForbidden, "DENIED")
-	case habit == "401" && user != "", user != "" && password != goodPassword:
+	if s.habit == "token for any password" && password != goodPassword {
+		user = ""
+	}
+	switch status := s.status("token " + r.Method); {
+	case status == http.StatusUnauthorized && user != "", user != "" && password != goodPassword:
 		fail(w, http.StatusUnauthorized, "UNAUTHORIZED")
+	case status != 0 && status != http.StatusUnauthorized:
+		fail(w, status, "DENIED")
+	case s.habit == "token needs its service" && r.Form.Get("service") != "registry":
+		fail(w, http.StatusBadRequest, "UNSUPPORTED")
 	default:
-		_ = json.NewEncoder(w).Encode(map[string]string{"token": "token-for-" + user, "access_token": "token-for-" + user})
+		fields := map[string]string{"token": "token-for-" + user, "access_token": "token-for-" + user}
+		if name, ok := strings.CutPrefix(s.habit, "token only as "); ok {
+			fields = map[string]string{name: fields[name]}
+		}
+		_ = json.NewEncoder(w).Encode(fields)
 	}
 }
 
 // letsIn answers a request that may not pull, and reports false then.
-func (s *site) letsIn(w http.ResponseWriter, r *http.Request) bool {
+func (s *site) letsIn(w http.ResponseWriter, r *http.Request, host string) bool {
 	user, password, _ := r.BasicAuth()
 	holder, hasToken := strings.CutPrefix(r.Header.Get("Authorization"), "Bearer token-for-")
-	scheme := map[bool]string{true: "http", false: "https"}[r.TLS == nil]
-	challenge := fmt.Sprintf(`Bearer realm="%s://%s/token",service="registry"`, scheme, r.Host)
 	switch {
 	case s.habit == "blobs need another login" && strings.Contains(r.URL.Path, "/blobs/"):
 		fail(w, http.StatusForbidden, "DENIED")
-		return false
 	case s.auth == "", s.auth == "basic" && user == s.user && password == goodPassword, s.auth == "bearer" && holder == s.user, s.auth == "public" && hasToken:
 		return true
 	case s.habit == "only /v2/ challenges" && r.URL.Path != "/v2/", s.habit == "hides from strangers" && hasToken:
 		fail(w, http.StatusNotFound, "NAME_UNKNOWN")
-		return false
-	case s.auth == "basic":
-		challenge = `Basic realm="registry"`
-	case hasToken:
-		challenge += `,error="insufficient_scope"`
+	case s.habit == "403 for strangers" && r.URL.Path != "/v2/":
+		fail(w, http.StatusForbidden, "DENIED")
+	default:
+		w.Header()["Www-Authenticate"] = s.challenges(r, host, hasToken)
+		fail(w, http.StatusUnauthorized, "UNAUTHORIZED")
 	}
-	w.Header().Set("WWW-Authenticate", challenge)
-	fail(w, http.StatusUnauthorized, "UNAUTHORIZED")
 	return false
 }
 
-func (s *site) serveRepository(w http.ResponseWriter, r *http.Request) {
-	if s.image == nil {
+func (s *site) challenges(r *http.Request, host string, hasToken bool) []string {
+	const basic = `Basic realm="registry"`
+	realm := cmp.Or(map[string]string{
+		"realm elsewhere": `"https://auth.test/` + host + `/token"`, "realm without TLS": `"http://auth.test/` + host + `/token"`, "realm is a path": `"/token"`,
+		"realm without quotes": "https://auth.test/" + host + "/token",
+	}[s.habit], fmt.Sprintf(`"%s://%s/token"`, map[bool]string{true: "http", false: "https"}[r.TLS == nil], host))
+	own := "Bearer realm=" + realm + `,service="registry"`
+	if s.auth == "basic" {
+		own = basic
+	} else if hasToken {
+		own += `,error="insufficient_scope"`
+	}
+	unusual, ok := map[string][]string{
+		"challenge is missing": nil, "challenge in lower case": {strings.ToLower(own)}, "challenge has Basic first": {basic, own}, "challenge has Basic last": {own, basic},
+		"challenge has Negotiate first": {"Negotiate", own}, "challenges in one header": {basic + ", " + own},
+	}[s.habit]
+	if ok {
+		return unusual
+	}
+	return []string{own}
+}
+
+func (s *site) serveRepository(w http.ResponseWriter, r *http.Request, host string) {
+	if s.image == nil || (s.habit == "needs ns" && r.Form.Get("ns") == "") {
 		fail(w, http.StatusNotFound, "NAME_UNKNOWN")
 		return
 	}
 	name, isBlob := path.Base(r.URL.Path), strings.Contains(r.URL.Path, "/blobs/")
 	p, found := s.image.parts[name]
-	if name == "v1" {
-		p, found = s.image.top, true
-	}
-	status := map[string]int{"HEAD is 403": http.StatusForbidden, "HEAD is 404": http.StatusNotFound, "HEAD is 405": http.StatusMethodNotAllowed}[s.habit]
 	switch {
 	case name == "list":
 		fmt.Fprint(w, `{"tags":["v1"]}`)
-	case r.Method == http.MethodHead && status != 0:
-		w.WriteHeader(status)
+	case s.habit == "429":
+		fail(w, http.StatusTooManyRequests, "TOOMANYREQUESTS")
+	case s.status(r.Method) != 0:
+		w.WriteHeader(s.status(r.Method))
 	case isBlob && (!found || s.habit == "no blobs" || strings.Contains(p.body, "schemaVersion")):
 		fail(w, http.StatusNotFound, "BLOB_UNKNOWN")
-	case !found:
+	case !found, !isBlob && s.habit == "only tags" && name != "v1":
 		fail(w, http.StatusNotFound, "MANIFEST_UNKNOWN")
-	case isBlob && strings.HasPrefix(s.habit, "storage"):
-		http.Redirect(w, r, "http://storage.test/"+name+"?site="+r.Host+"&path="+r.URL.Path, http.StatusTemporaryRedirect)
+	case isBlob && strings.HasPrefix(s.habit, "storage"), !isBlob && s.habit == "manifests in storage":
+		http.Redirect(w, r, "http://storage.test/"+host+r.URL.Path, http.StatusTemporaryRedirect)
 	case isBlob:
 		s.serveBlob(w, r, p)
 	default:
-		if s.habit != "no digest header" {
-			w.Header().Set("Docker-Content-Digest", digestOf(p.body))
-		}
-		w.Header().Set("Content-Type", map[bool]string{true: "application/octet-stream", false: p.mediaType}[s.habit == "octet-stream"])
-		http.ServeContent(w, r, "", time.Time{}, strings.NewReader(p.body))
+		s.serveManifest(w, r, p)
 	}
 }
 
-func (s *site) serveStorage(w http.ResponseWriter, r *http.Request) {
-	if s.habit == "storage forbids" {
-		w.WriteHeader(http.StatusForbidden)
+func (s *site) serveManifest(w http.ResponseWriter, r *http.Request, p part) {
+	header := w.Header()
+	header.Set("Docker-Content-Digest", p.digest())
+	header.Set("Content-Type", p.mediaType)
+	switch other, hasOtherType := strings.CutPrefix(s.habit, "type "); {
+	case s.habit == "no digest header":
+		header.Del("Docker-Content-Digest")
+	case s.habit == "wrong digest header":
+		header.Set("Docker-Content-Digest", digestOf(""))
+	case s.habit == "no type":
+		header["Content-Type"] = nil
+	case s.habit == "type with a charset":
+		header.Set("Content-Type", p.mediaType+"; charset=utf-8")
+	case hasOtherType:
+		header.Set("Content-Type", other)
+	case s.habit == "HEAD has no length" && r.Method == http.MethodHead:
+		return
+	case s.habit == "gzip" && strings.Contains(r.Header.Get("Accept-Encoding"), "gzip"):
+		header.Set("Content-Encoding", "gzip")
+		fmt.Fprint(w, gzipped(p.body))
 		return
 	}
-	s.serveBlob(w, r, s.image.parts[path.Base(r.URL.Path)])
+	http.ServeContent(w, r, "", time.Time{}, strings.NewReader(p.body))
+}
+
+func (s *site) serveStorage(w http.ResponseWriter, r *http.Request) {
+	switch p := s.image.parts[path.Base(r.URL.Path)]; {
+	case s.habit == "storage forbids":
+		w.WriteHeader(http.StatusForbidden)
+	case s.habit == "storage refuses a login" && r.Header.Get("Authorization") != "":
+		w.WriteHeader(http.StatusBadRequest)
+	case s.habit == "manifests in storage":
+		s.serveManifest(w, r, p)
+	default:
+		s.serveBlob(w, r, p)
+	}
 }
 
 func (s *site) serveBlob(w http.ResponseWriter, r *http.Request, p part) {

@@ -139,6 +139,11 @@ func (t *Transport) exchange(onBehalfOf *http.Request, m *method, grant url.Valu
 	if t.Registry.Cache.pacer.Pace(req.Context(), t.Tenant, len(body), decode) != nil {
 		return answer{failure: verdict.Interrupted(req)}, ""
 	}
+	if t.Session != nil && grant != nil && response.AccessToken == "" && response.Token != "" {
+		failure := verdict.Malformed("the token endpoint answers a POST with token alone, and " + t.Session.Rules.Name + " reads only access_token there")
+		failure.Status = http.StatusOK
+		return answer{failure: failure.WithReason(keychain.Blocked).WithHint("have the token endpoint send access_token too, or answer a POST with 404")}, ""
+	}
 	got := &token{value: strings.TrimSpace(cmp.Or(response.AccessToken, response.Token)), renewAt: asked.Add(defaultTokenLife * 3 / 4)}
 	if got.value == "" || strings.ContainsFunc(got.value, unicode.IsControl) {
 		failure := verdict.Malformed("the token endpoint's response holds no token")

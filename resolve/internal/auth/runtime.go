@@ -7,6 +7,7 @@ import (
 	"sync"
 
 	"github.com/ctxchain/ctxchain/internal/node"
+	"github.com/ctxchain/ctxchain/resolve/internal/challenge"
 	"github.com/ctxchain/ctxchain/resolve/internal/verdict"
 )
 
@@ -90,7 +91,12 @@ func (t *Transport) logInAtRoot(onBehalfOf *http.Request) *verdict.Failure {
 
 // logIn gives the session the header that answers the challenge of resp, if the credential can answer it.
 func (t *Transport) logIn(req *http.Request, resp *http.Response) *verdict.Failure {
-	offered, unusable := t.offeredBy(resp)
+	read := *resp
+	read.Header = challenge.AsRuntimesRead(resp.Header)
+	offered, unusable := t.offeredBy(&read)
+	if !t.Session.Rules.PrefersBearer && hasBasicFirst(read.Header) {
+		offered, unusable = []*method{methodBasic}, nil
+	}
 	if len(offered) == 0 || (offered[0].kind != bearer && unusable != nil) {
 		return unusable
 	}
@@ -110,7 +116,16 @@ func (t *Transport) logIn(req *http.Request, resp *http.Response) *verdict.Failu
 	return nil
 }
 
+func hasBasicFirst(header http.Header) bool {
+	challenges, _ := challenge.Parse(header) // offeredBy reports any error
+	i := slices.IndexFunc(challenges, func(c challenge.Challenge) bool { return c.Scheme == challenge.Basic || c.Scheme == challenge.Bearer })
+	return i >= 0 && challenges[i].Scheme == challenge.Basic
+}
+
 func (t *Transport) tokenAsRuntime(req *http.Request, m *method) (got answer) {
+	if t.Session.Rules.TokenWithoutHeaders {
+		req = req.WithContext(verdict.WithoutHeaders(req.Context()))
+	}
 	_, password := userAndPassword(t.Credential)
 	switch {
 	case t.Credential.IdentityToken != "":

@@ -53,7 +53,23 @@ func Parse(header http.Header) (challenges []Challenge, _ error) {
 	return challenges, nil
 }
 
+// AsRuntimesRead returns the challenges of a header as far as containerd and CRI-O read them. Those take
+// one from each line, and stop at the first mistake in it, such as the colon of a URL without quotes.
+func AsRuntimesRead(header http.Header) http.Header {
+	read := http.Header{}
+	for _, line := range header.Values("WWW-Authenticate") {
+		read.Add("WWW-Authenticate", wellFormed.FindString(line))
+	}
+	return read
+}
+
+const (
+	token     = "[!#$%&'*+.^_`|~0-9A-Za-z-]"
+	parameter = `\s*` + token + `+=(?:"(?:\\.|[^"\\])*"|` + token + `*)\s*`
+)
+
 var (
+	wellFormed = regexp.MustCompile(`^` + token + `+(?:\s` + parameter + `(?:,` + parameter + `)*)?`)
 	// word matches a scheme, or a parameter with a quoted string or a token: https://www.rfc-editor.org/rfc/rfc9110#section-5.6.4.
 	word   = regexp.MustCompile(`(?s)([ \t,]*)([^ \t,=]*)(?:[ \t]*(=)[ \t]*(?:"((?:\\.|[^"])*)"?|([^ \t,]*)))?`)
 	escape = regexp.MustCompile(`(?s)\\(.)`)

@@ -121,7 +121,9 @@ func (t *Transport) withIdentity(req *http.Request) (*http.Response, error) {
 		return t.Next.RoundTrip(req)
 	}
 	out := req.Clone(req.Context())
-	maps.Copy(out.Header, t.Header)
+	if !verdict.IsWithoutHeaders(req) {
+		maps.Copy(out.Header, t.Header)
+	}
 	if answer := req.Header.Get("Authorization"); answer != "" { // to a challenge; as in containerd, it wins over a configured one
 		out.Header.Set("Authorization", answer)
 	}

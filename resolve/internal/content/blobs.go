@@ -13,6 +13,9 @@ import (
 	"sync/atomic"
 
 	v1 "github.com/google/go-containerregistry/pkg/v1"
+	"github.com/google/go-containerregistry/pkg/v1/types"
+	"github.com/opencontainers/go-digest"
+	oci "github.com/opencontainers/image-spec/specs-go/v1"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/ctxchain/ctxchain/internal/netfault"
@@ -33,16 +36,9 @@ const (
 // A manifest is the part of an image's manifest that a pull reads.
 type manifest struct {
 	SchemaVersion int
+	MediaType     types.MediaType
 	Config        descriptor
 	Layers        []descriptor
-}
-
-// A config is the part of an image's config that a pull reads. It has a platform's fields under the same names.
-type config struct {
-	v1.Platform
-	RootFS struct {
-		DiffIDs []string `json:"diff_ids"`
-	}
 }
 
 // checkContent reads an image's config and the start of each layer. listed is its
@@ -61,6 +57,7 @@ func (c *Image) checkContent(m Manifest, listed *v1.Platform) (runs bool, _ *key
 		failure = malformedContent("the manifest names no config")
 	default:
 		builtFor, failure = c.checkConfig(image)
+		failure = cmp.Or(failure, c.checkTypes(types.MediaType(m.ContentType), image))
 	}
 	if failure != nil {
 		c.Chosen = platformName(listed)
@@ -94,27 +91,53 @@ func (c *Image) checkConfig(image manifest) (*v1.Platform, *keychain.Error) {
 	if failure != nil {
 		return nil, failure
 	}
-	var parsed config
-	if json.Unmarshal(data, &parsed) != nil {
-		return nil, malformedContent(fmt.Sprintf("the config %s has its digest, and does not parse", d.Digest))
+	var parsed oci.Image // a runtime decodes all of it, so a wrong date or command fails the pull
+	if bytes.Count(data, []byte(",")) >= maxValues {
+		return nil, pastLimit(fmt.Sprintf("the config has more than the limit of %d values", maxValues))
+	} else if err := json.Unmarshal(data, &parsed); err != nil {
+		return nil, malformedContent(fmt.Sprintf("the config %s has its digest, and does not parse: %s", d.Digest, scrub.Text(err.Error())))
 	}
+	builtFor := &v1.Platform{OS: cmp.Or(parsed.OS, "linux"), Architecture: parsed.Architecture, Variant: parsed.Variant, OSVersion: parsed.OSVersion}
 	layers := len(slices.DeleteFunc(slices.Clone(image.Layers), func(layer descriptor) bool { return !layer.isFileSystem() }))
 	switch listed := len(parsed.RootFS.DiffIDs); {
-	case isWasm(&parsed.Platform):
+	case isWasm(builtFor):
 	case layers == 0 && len(image.Layers) > 0:
 		return nil, notRunnable(fmt.Sprintf("its layer has the type %q", scrub.Name(string(image.Layers[0].MediaType))))
-	case listed != layers && !c.Rules.CountsDiffIDs:
-		c.Unknown = fmt.Sprintf("the config has %d diff_ids and the manifest %d layers, which %s refuses in some cases", listed, layers, c.Rules.Name)
+	case listed != len(image.Layers) && !c.Rules.CountsDiffIDs:
+		c.Unknown = fmt.Sprintf("the config has %d diff_ids and the manifest %d layers, which %s refuses in some cases", listed, len(image.Layers), c.Rules.Name)
 	case listed != layers:
 		return nil, malformedContent(fmt.Sprintf("the config has %d diff_ids, and the manifest %d layers", listed, layers))
-	case slices.ContainsFunc(parsed.RootFS.DiffIDs, func(id string) bool { return !IsDigest(id) }):
+	case slices.ContainsFunc(parsed.RootFS.DiffIDs, func(id digest.Digest) bool { return !IsDigest(string(id)) }):
 		return nil, malformedContent("one of the config's diff_ids is no digest")
 	}
-	if parsed.Architecture == "" || isUnknown(parsed.Platform) {
+	if builtFor.Architecture == "" || isUnknown(*builtFor) {
 		return nil, nil
 	}
-	parsed.OS = cmp.Or(parsed.OS, "linux")
-	return &parsed.Platform, nil
+	return builtFor, nil
+}
+
+// checkTypes fails if a runtime cannot read an image, whose manifest is served as one type, for the types of its parts.
+func (c *Image) checkTypes(served types.MediaType, image manifest) *keychain.Error {
+	const hint = "push the image again with only Docker's media types or only OCI's, and have it served as what it is"
+	foreign := func(t types.MediaType) *keychain.Error {
+		message := fmt.Sprintf("the manifest is served as %s and names the type %q, and %s refuses that mixture", served, scrub.Name(string(t)), c.Rules.Name)
+		return verdict.InvalidImage(message).WithHint(hint).Err
+	}
+	switch i := slices.IndexFunc(image.Layers, func(layer descriptor) bool { return !isDockers(layer.MediaType) }); {
+	case c.Rules.MixesTypes:
+	case served == types.OCIManifestSchema1 && isDockers(image.Config.MediaType):
+		return foreign(image.Config.MediaType)
+	case served == types.DockerManifestSchema2 && !isDockers(image.MediaType):
+		return foreign(image.MediaType)
+	case served == types.DockerManifestSchema2 && i >= 0:
+		return foreign(image.Layers[i].MediaType)
+	}
+	return nil
+}
+
+// isInline reports whether the runtime takes a part from its descriptor.
+func (c *Image) isInline(d descriptor) bool {
+	return c.Rules.InlineData && len(d.Data) > 0 && hasDigest(d.Data, d.Digest)
 }
 
 func notRunnable(why string) *keychain.Error {
@@ -126,7 +149,7 @@ func (c *Image) readConfig(d descriptor) (data []byte, failure *keychain.Error) 
 	switch {
 	case d.Size > maxConfig:
 		return nil, pastLimit("the config is larger than the limit of 16 MiB")
-	case d.isInline():
+	case c.isInline(d):
 		data = d.Data
 	default:
 		data, failure = c.readBlob("config", d, true)
@@ -149,12 +172,14 @@ func (c *Image) checkLayers(layers []descriptor) *keychain.Error {
 	for i, layer := range layers {
 		if strings.Contains(string(layer.MediaType), "+encrypted") {
 			c.Unknown = "the image has encrypted layers, and the node's keys are not known here"
+		} else if layer.isFileSystem() && !isUsualLayer(layer.MediaType) && (layer.MediaType != dockerZstd || !c.Rules.DockerZstd) {
+			c.Unknown = fmt.Sprintf("a layer has the type %q, which %s does not unpack, except in some releases or setups", scrub.Name(string(layer.MediaType)), c.Rules.Name)
 		}
 		repeated := slices.ContainsFunc(layers[:i], func(earlier descriptor) bool { return earlier.Digest == layer.Digest && earlier.Size == layer.Size })
 		switch {
 		case len(layer.URLs) > 0:
 			c.Unknown = "a layer is at a URL of its own, which was not read"
-		case !repeated && !layer.isInline() && !failed.Load():
+		case !repeated && !c.isInline(layer) && !failed.Load():
 			readers.Go(func() error {
 				if _, failures[i] = c.readBlob("layer", layer, false); failures[i] != nil {
 					failed.Store(true)
@@ -198,6 +223,7 @@ func (c *Image) readBlob(part string, d descriptor, whole bool) (data []byte, _ 
 		case verdict.IsWebPage(resp) && bytes.HasPrefix(data, []byte("<")):
 			return verdict.WebPage()
 		case !whole && size >= 0 && d.Size >= 0 && size != d.Size, whole && size >= 0 && size < d.Size && !hasDigest(data, d.Digest):
+			c.missized.Store(!whole)
 			return verdict.InvalidImage(fmt.Sprintf("it has %d bytes, but is listed with %d", size, d.Size))
 		case len(data) == 0 && !whole && d.Size != 0, whole && !hasDigest(data, d.Digest):
 			return verdict.Malformed("its bytes are not those that the manifest describes")

@@ -1,6 +1,7 @@
 package content
 
 import (
+	"slices"
 	"strings"
 
 	v1 "github.com/google/go-containerregistry/pkg/v1"
@@ -19,11 +20,23 @@ type descriptor struct {
 	Platform    *v1.Platform
 }
 
-func (d descriptor) isInline() bool { return len(d.Data) > 0 && hasDigest(d.Data, d.Digest) }
-
 // isFileSystem reports whether a layer is one that a runtime unpacks.
 func (d descriptor) isFileSystem() bool {
-	return strings.HasPrefix(string(d.MediaType), "application/vnd.oci.image.layer.") || strings.HasPrefix(string(d.MediaType), "application/vnd.docker.image.rootfs.")
+	return slices.ContainsFunc([]string{"oci.image.layer.", "docker.image.rootfs.", "erofs.layer."}, func(kind string) bool {
+		return strings.HasPrefix(string(d.MediaType), "application/vnd."+kind)
+	})
+}
+
+// dockerZstd is what BuildKit calls a layer in zstd, unless it is told to use OCI's types.
+const dockerZstd = "application/vnd.docker.image.rootfs.diff.tar.zstd"
+
+// isUsualLayer reports whether every runtime unpacks a layer of this type.
+func isUsualLayer(t types.MediaType) bool {
+	return t.IsLayer() || t == "application/vnd.oci.image.layer.nondistributable.v1.tar+zstd"
+}
+
+func isDockers(t types.MediaType) bool {
+	return strings.HasPrefix(string(t), "application/vnd.docker.")
 }
 
 // isAttestation follows https://docs.docker.com/build/metadata/attestations/attestation-storage/.

@@ -34,6 +34,8 @@ type Options struct {
 	Rules node.Rules
 	// Volume means that it is to be mounted, and not run.
 	Volume bool
+	// MayPullLocally means that the node's settings are not known, and may turn off the transfer service of Rules.
+	MayPullLocally bool
 }
 
 // An Image is the check of one image. It belongs to one goroutine, except while it reads layers.
@@ -47,9 +49,11 @@ type Image struct {
 	Offered []string
 	Chosen  string
 	// Unknown, unless it is empty, says what Check could not verify of an image that has passed.
-	Unknown string
-	entries int         // how many manifests it has read besides the first
-	unsized atomic.Bool // a server did not state a layer's size
+	// Doubt says why the node may take one that has failed.
+	Unknown, Doubt string
+	entries        int // how many manifests it has read besides the first
+	// A server did not state a layer's size, or stated another than the manifest.
+	unsized, missized atomic.Bool
 }
 
 const (
@@ -71,6 +75,9 @@ func (c *Image) Check(top Manifest) *keychain.Error {
 	if c.unsized.Load() {
 		c.Unknown = "the registry does not state the size of a layer"
 	}
+	if c.missized.Load() && !c.Rules.ChecksSizes {
+		c.Doubt = c.Rules.Name + " goes by a layer's digest and not by its size, and the layer was not downloaded"
+	}
 	if failure == nil && !runs {
 		return c.noPlatform()
 	}
@@ -86,10 +93,13 @@ func (c *Image) checkContentType(m Manifest) *keychain.Error {
 	_ = json.Unmarshal(m.Body, &fields) // follow reports what does not parse
 	stated := types.MediaType(m.ContentType)
 	fits := (stated.IsImage() && len(fields.Manifests) == 0) || (stated.IsIndex() && fields.Manifests != nil)
-	if !c.Rules.ByContentType || fits || fields.SchemaVersion == 1 {
+	if fields.SchemaVersion == 1 { // containerd takes plain text for the signed kind
+		fits = !c.Rules.SignedOnly || !c.Rules.Schema1 || stated == types.DockerManifestSchema1Signed || stated == "text/plain"
+	}
+	if !c.Rules.ByContentType || fits {
 		return nil
 	}
-	message := fmt.Sprintf("the manifest is served with the Content-Type %q, which is not its type, and %s goes by that", scrub.Name(m.ContentType), c.Rules.Name)
+	message := fmt.Sprintf("the manifest is served with the Content-Type %q, by which %s cannot read it", scrub.Name(m.ContentType), c.Rules.Name)
 	return verdict.InvalidImage(message).WithHint("have the registry, or the proxy in front of it, send the manifest's own media type").Err
 }
 
@@ -113,7 +123,12 @@ func (c *Image) follow(m Manifest, listed *v1.Platform) (runs bool, _ *keychain.
 	// A node reads only the best entry. The others are read to tell what is on
 	// offer or, for any platform, because a copy may hold only some of them.
 	var missing *keychain.Error
-	for i, d := range c.candidates(index) {
+	candidates := c.candidates(index)
+	for i, d := range candidates {
+		if i == 0 && c.Rules.TransferService && c.Node != nil && d.Platform != nil && !c.isForVeryProcessor(d) {
+			message := fmt.Sprintf("the image is built for %s, which the transfer service of %s does not pull on %s", platformName(d.Platform), c.Rules.Name, platformName(c.Node))
+			return false, c.byTransferService(notFound(message, "build it for that platform, or set use_local_image_pull = true in containerd's config.toml"))
+		}
 		entry, failure := c.fetch(d)
 		if failure == nil {
 			runs, failure = c.follow(entry, d.Platform)
@@ -124,13 +139,44 @@ func (c *Image) follow(m Manifest, listed *v1.Platform) (runs bool, _ *keychain.
 			message := fmt.Sprintf("the index has an image for %s, but a node takes an earlier entry, which turns out to have none", platformName(c.Node))
 			return false, notFound(message, "push the index again, with the right platform on each entry")
 		case runs:
-			return true, nil
+			failure = c.checkTwins(candidates[i+1:])
+			return failure == nil, failure
 		case failure != nil && (c.Node != nil || failure.Reason != keychain.NotFound):
 			return false, failure
 		}
 		missing = cmp.Or(missing, failure)
 	}
 	return false, missing
+}
+
+func (c *Image) isForVeryProcessor(d descriptor) bool {
+	return c.Node != nil && d.Platform != nil && cpuOf(*d.Platform) == cpuOf(*c.Node)
+}
+
+// checkTwins checks the further entries that the transfer service pulls, such as a copy with another compression.
+func (c *Image) checkTwins(entries []descriptor) *keychain.Error {
+	for _, d := range entries {
+		if !c.Rules.TransferService || !c.isForVeryProcessor(d) || d.Platform.OSVersion != "" {
+			continue
+		}
+		entry, failure := c.fetch(d)
+		if failure == nil {
+			_, failure = c.follow(entry, d.Platform)
+		}
+		if failure != nil {
+			failure.Message += "; that is a further entry for " + platformName(d.Platform) + ", which the transfer service of " + c.Rules.Name + " pulls too"
+			return c.byTransferService(failure)
+		}
+	}
+	return nil
+}
+
+// byTransferService is for a failure that a pull without that service would not have.
+func (c *Image) byTransferService(failure *keychain.Error) *keychain.Error {
+	if c.MayPullLocally {
+		c.Doubt = "a setting in containerd's config.toml may turn its transfer service off, and that file was not given"
+	}
+	return failure
 }
 
 // candidates returns the entries that may serve the node, the best first. It adds the platforms of all to the report.
@@ -144,7 +190,7 @@ func (c *Image) candidates(index *index) []descriptor {
 			d.Platform = nil
 		}
 		c.offer(d.Platform)
-		if c.rank(d.Platform) >= 0 {
+		if c.rank(d.Platform) >= 0 && (c.Rules.ArchitectureAliases || !hasAlias(d.Platform)) {
 			usable = append(usable, d)
 		}
 	}
@@ -165,7 +211,7 @@ func (c *Image) fetch(d descriptor) (m Manifest, _ *keychain.Error) {
 		m, f = GetManifest(get, "", d.Digest)
 		return f
 	})
-	if failure == nil && c.Rules.ChecksEntries && int64(len(signedPayload(m.Body))) != d.Size {
+	if failure == nil && c.Rules.ChecksSizes && int64(len(signedPayload(m.Body))) != d.Size {
 		failure = checkSize("entry", m.Body, d)
 	}
 	return m, failure

@@ -97,6 +97,9 @@ func cpuOf(p v1.Platform) cpu {
 	return c
 }
 
+// hasAlias reports whether a platform, which may be nil, calls its architecture by another name than Go's.
+func hasAlias(p *v1.Platform) bool { return p != nil && p.Architecture != cpuOf(*p).architecture }
+
 // runnable lists the processors whose programs run on c, the best first.
 func runnable(c cpu) []cpu {
 	const highest = 20 // of any version, so that the list is short

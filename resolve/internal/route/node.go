@@ -30,6 +30,8 @@ type View struct {
 	Unknown string
 	// Missing is a config_path of which nothing exists here, though it may on the node.
 	Missing string
+	// HasConfig means that containerd's config.toml was read, and PullsLocally that it keeps pulls from the transfer service.
+	HasConfig, PullsLocally bool
 	// Withheld means that the runtime would send the registry a header, login or client
 	// certificate of a catch-all. Spec lacks that, since a tenant can choose the registry.
 	Withheld bool

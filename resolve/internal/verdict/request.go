@@ -28,6 +28,7 @@ const (
 	asGuest
 	callersDeadline
 	onceOnly
+	withoutHeaders
 )
 
 // ForToken returns a context that marks its requests as those to a token endpoint.
@@ -85,6 +86,14 @@ func AsGuest(ctx context.Context) context.Context { return context.WithValue(ctx
 func IsGuest(req *http.Request) bool {
 	return LeftOrigin(req) || req.Context().Value(asGuest) != nil
 }
+
+// WithoutHeaders returns a context for requests that get none of the headers that are configured for their host.
+func WithoutHeaders(ctx context.Context) context.Context {
+	return context.WithValue(ctx, withoutHeaders, true)
+}
+
+// IsWithoutHeaders reports whether req was marked by WithoutHeaders.
+func IsWithoutHeaders(req *http.Request) bool { return req.Context().Value(withoutHeaders) != nil }
 
 func partyOf(req *http.Request) party {
 	switch {
