@@ -291,6 +291,10 @@ func TestTheKubeletsOwnOutcome(t *testing.T) {
 		}, unknown, "ImagePullBackOff: Failed to pull image: disk full"},
 		{"it waits for something else", waits(public, "CrashLoopBackOff", ""), works, ""},
 		{"it has pulled, and we cannot", runs("Always", missing), unknown, "the kubelet disagrees"},
+		{"it has pulled from a host that we cannot reach", func(w *world) {
+			runs("Always", "nowhere.example/app")(w)
+			w.image("nowhere.example/app", "Always")
+		}, unknown, "pulled this image for the pod; nowhere.example cannot be reached from here"},
 		{"it has pulled, and need not again", runs("IfNotPresent", missing), works, ""},
 		{"it has pulled the image before a change", runs("IfNotPresent", public), fails, `has no tag "gone"`},
 	})

@@ -237,12 +237,12 @@ func (u *use) compare(ctx context.Context, mayBeOnNode string) {
 	wasAsked := v.Error != nil && len(v.Reads) > 0 && !errors.Is(v.Error, resolve.ErrGuarded) && v.Error.Reason != keychain.Canceled
 	switch {
 	case v.Kubelet != "" && v.Error == nil:
-		v.Unknown = "the kubelet disagrees: its pull has failed, and nothing failed here. Either the cause was mended since, or it lies in what is not known here"
+		v.Unknown = "the kubelet disagrees: its pull has failed, and nothing failed here; " + cmp.Or(v.Unknown, "either the cause was mended since, or it lies in what is not known here")
 	case v.Kubelet != "" && v.Unknown != "" && wasAsked: // the node has failed too, though perhaps for another cause
 		v.Cause += "; the node's cause may be another, since " + v.Unknown
 		v.Fix, v.Unknown = "go by the kubelet's error. If that says the same: "+v.Fix, ""
 	case v.Error != nil && u.hasRun():
-		v.Unknown = "the kubelet disagrees: it has pulled this image for the pod. Either the cause is newer than that, or the node has a login or a mirror that is not known here"
+		v.Unknown = "the kubelet disagrees: it has pulled this image for the pod; " + cmp.Or(v.Unknown, "either the cause is newer than that, or the node has a login or a mirror that is not known here")
 	default:
 		v.Unknown = cmp.Or(v.Unknown, mayBeOnNode)
 	}

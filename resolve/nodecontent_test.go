@@ -110,7 +110,7 @@ func TestCRIOIgnoresTheStatedDigest(t *testing.T) {
 		st := s.typedStore("Docker-Content-Digest", digestOf("other"))
 		st.content["v1"] = st.withLayers(1)
 		rig.Equal(t, "CRI-O", onNode(t, s.resolver(), crio), "works")
-		rig.Contains(t, onNode(t, s.resolver(), containerd), "fails: ")
+		rig.Contains(t, onNode(t, s.resolver(), containerd), "fails: ", "by the digest that it states")
 	})
 }
 

@@ -178,6 +178,9 @@ func (p *nodePull) ask(ctx context.Context, h *nodeHost, isLast bool, use func(c
 		c := s.newClient(h.Endpoint, state, h.login, schedule, new(retry.Outage))
 		c.Session, c.Secrets, c.lent = &h.session, &h.session.Secrets, h.login.Config == h.Login
 		f = s.attempt(ctx, c)
+		if f != nil && p.report.Image.Host == "" {
+			f = h.session.Explain(f)
+		}
 		served = c.served && (f == nil || f.Fault == nil)
 	}
 	if f != nil {
@@ -231,7 +234,10 @@ func (p *nodePull) headManifest(ctx context.Context, c *client, img Image) (cont
 func (p *nodePull) fetchResolved(ctx context.Context, stated content.Manifest) (m content.Manifest, _ *keychain.Error) {
 	failure := p.read(ctx, PartManifest, stated.Digest, func(ctx context.Context, c *client) (f *verdict.Failure) {
 		m, f = content.GetManifest(c.getter(ctx), "", stated.Digest)
-		if f == nil && int64(len(m.Body)) != stated.Size {
+		if f != nil && f.Reason == keychain.NotFound {
+			f = f.WithHint("have the registry, or the proxy in front of it, serve a manifest by the digest that it states")
+			f.Err.Message += ", when it was asked for " + stated.Digest + ", which a HEAD had given"
+		} else if f == nil && int64(len(m.Body)) != stated.Size {
 			f = verdict.InvalidImage(fmt.Sprintf("the manifest has %d bytes, but the answer to a HEAD says %d", len(m.Body), stated.Size))
 		}
 		return f

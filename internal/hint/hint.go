@@ -20,7 +20,7 @@ const (
 	OtherUniverse        = "OtherUniverse"
 	Terminal             = "Terminal"
 	ARMRegistries        = "ARMRegistries"
-	NodeSetting          = "NodeSetting" // a setting on the node that its runtime passes over
+	NodeSetting          = "NodeSetting" // it lies with the node's runtime, and no other login would help
 	RunHelper            = "RunHelper"   // Error.Source is the program
 	RunPlugin            = "RunPlugin"   // Error.Source is its path
 )

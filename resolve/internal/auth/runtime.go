@@ -6,7 +6,9 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/ctxchain/ctxchain/internal/hint"
 	"github.com/ctxchain/ctxchain/internal/node"
+	"github.com/ctxchain/ctxchain/keychain"
 	"github.com/ctxchain/ctxchain/resolve/internal/challenge"
 	"github.com/ctxchain/ctxchain/resolve/internal/verdict"
 )
@@ -21,6 +23,8 @@ type Session struct {
 	mu            sync.Mutex // guards the fields below, and is never held across a request
 	method        *method    // nil until the registry has been asked
 	authorization string
+	// The registry has sent a challenge that the runtime knows, or a Bearer one that it passes over.
+	challenged, missedBearer bool
 }
 
 func (s *Session) current() (*method, string) {
@@ -33,6 +37,37 @@ func (s *Session) set(m *method, authorization string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.method, s.authorization = m, authorization
+}
+
+func (s *Session) noteChallenge(challenged, missedBearer bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.challenged, s.missedBearer = s.challenged || challenged, missedBearer
+}
+
+// Explain returns f, unless that is a refusal which is due to how the registry has asked for a login, and not to the login.
+func (s *Session) Explain(f *verdict.Failure) *verdict.Failure {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	var cause, fix string
+	switch {
+	case !f.Refused():
+		return f
+	case s.missedBearer:
+		cause = "; " + s.Rules.Name + " passes over its Bearer challenge, which is not the first"
+		fix = "if the login is right, have the registry send that challenge first, in a header line of its own"
+	case s.challenged:
+		return f
+	case s.Rules.ChallengeFromRoot:
+		cause = "; its /v2/ has no challenge, so " + s.Rules.Name + " sends no login"
+		fix = "if a login should help, have the registry answer /v2/ with 401 and a WWW-Authenticate header"
+	default:
+		cause = "; that is no 401 with a challenge, so " + s.Rules.Name + " sends no login"
+		fix = "if a login should help, have the registry answer a request that has none with 401 and a WWW-Authenticate header"
+	}
+	f = f.WithHint(fix)
+	f.Err.Message, f.Err.HintKind = f.Err.Message+cause, hint.NodeSetting
+	return f
 }
 
 // asRuntime is RoundTrip for a Transport that has a Session.
@@ -80,7 +115,7 @@ func (t *Transport) logInAtRoot(onBehalfOf *http.Request) *verdict.Failure {
 	if resp.StatusCode != http.StatusOK && resp.StatusCode != http.StatusUnauthorized {
 		failure := t.Explainer().Explain(resp, nil)
 		if failure.Ordinary { // a 404 here says nothing about the image
-			failure = verdict.Malformed(t.Session.Rules.Name + " asks for /v2/ first, and " + failure.Err.Message)
+			failure = verdict.Malformed(t.Session.Rules.Name + " asks for /v2/ first, and " + failure.Err.Message).WithHint("have the registry, or the proxy in front of it, answer /v2/ with 200 or 401")
 		}
 		return failure
 	}
@@ -97,8 +132,16 @@ func (t *Transport) logIn(req *http.Request, resp *http.Response) *verdict.Failu
 	if !t.Session.Rules.PrefersBearer && hasBasicFirst(read.Header) {
 		offered, unusable = []*method{methodBasic}, nil
 	}
-	if len(offered) == 0 || (offered[0].kind != bearer && unusable != nil) {
+	if unusable != nil && !slices.ContainsFunc(offered, isBearer) {
+		if unusable.Err.Hint == "" {
+			return unusable.WithHint("have the registry give its token realm as a whole URL, in quotes")
+		}
 		return unusable
+	}
+	all, _ := t.offeredBy(resp)
+	t.Session.noteChallenge(len(offered) > 0, slices.ContainsFunc(all, isBearer) && !slices.ContainsFunc(offered, isBearer))
+	if len(offered) == 0 {
+		return nil
 	}
 	m := offered[0]
 	if m.kind == basic {
@@ -115,6 +158,8 @@ func (t *Transport) logIn(req *http.Request, resp *http.Response) *verdict.Failu
 	t.Session.set(m, "Bearer "+got.token.value)
 	return nil
 }
+
+func isBearer(m *method) bool { return m.kind == bearer }
 
 func hasBasicFirst(header http.Header) bool {
 	challenges, _ := challenge.Parse(header) // offeredBy reports any error
@@ -135,8 +180,17 @@ func (t *Transport) tokenAsRuntime(req *http.Request, m *method) (got answer) {
 	default:
 		return t.askBy(req, m, byGET)
 	}
-	if got.failure != nil && t.Session.Rules.TokenByPOST && slices.Contains(node.TokenFallbacks, got.failure.Status) {
-		return t.askBy(req, m, byGET)
+	f := got.failure
+	if f == nil || !t.Session.Rules.TokenByPOST || f.Status < http.StatusBadRequest || f.Reason == keychain.RateLimited {
+		return got
+	}
+	switch again := t.askBy(req, m, byGET); {
+	case slices.Contains(node.TokenFallbacks, f.Status):
+		return again
+	case again.failure == nil: // the runtime has given up, and this only tells the cause
+		got.failure = f.WithHint("have the token endpoint take a POST too, or answer one with 404")
+		got.failure.Err.Message += ", to the POST by which containerd asks for a token, though a GET works"
+		got.failure.Err.HintKind = hint.NodeSetting
 	}
 	return got
 }
