@@ -29,6 +29,9 @@ import (
 
 // Flags are the values of the flags that AddFlags has defined.
 type Flags struct {
+	// ExactPlugins makes Load give plugins that match images as the kubelet does, for a verdict on a pod.
+	ExactPlugins bool
+
 	set                        *flag.FlagSet
 	timeout                    time.Duration
 	providers, plainHTTP, skip list
@@ -46,8 +49,6 @@ type Settings struct {
 	Resolver resolve.Options
 	// Plugins are the kubelet's. Put them before Logins.
 	Plugins []keychain.Provider
-	// ExactPlugins are the same plugins, matched as the kubelet matches them. They are for a verdict on a pod.
-	ExactPlugins []keychain.Provider
 	// Logins are this machine's own. On a terminal, their helpers may prompt.
 	Logins []keychain.Provider
 }
@@ -100,12 +101,8 @@ func (f *Flags) Load(reader cluster.Reader) (Settings, error) {
 		return Settings{}, err
 	}
 	if plugins := f.plugins; plugins.Config != "" || plugins.BinDir != "" {
-		plugins.Cluster = reader
+		plugins.Cluster, plugins.Exact = reader, f.ExactPlugins
 		if s.Plugins, err = kubeletplugin.Load(plugins); err != nil {
-			return Settings{}, err
-		}
-		plugins.Exact = true
-		if s.ExactPlugins, err = kubeletplugin.Load(plugins); err != nil {
 			return Settings{}, err
 		}
 	}

@@ -74,6 +74,8 @@ func examine(ctx context.Context, opts *options, stdin io.Reader, stderr io.Writ
 		}
 		reader = clientgo.New(api.client)
 	}
+	byNodesRules := opts.inCluster() || opts.runtime != ""
+	opts.common.ExactPlugins = byNodesRules
 	settings, err := opts.common.Load(reader)
 	if err != nil {
 		return findings{}, err
@@ -84,7 +86,7 @@ func examine(ctx context.Context, opts *options, stdin io.Reader, stderr io.Writ
 		defer cancel()
 	}
 	found := findings{files: settings.Resolver.Hosts.Files()}
-	if !opts.inCluster() && opts.runtime == "" {
+	if !byNodesRules {
 		found.verdicts = checkHere(ctx, opts, settings)
 		return found, nil
 	}
@@ -131,7 +133,7 @@ var kubeletConfigs = []string{"/var/lib/kubelet/config.json", "/.docker/config.j
 // nodeOptions returns what the flags say about the node, and notes what stands in for it.
 func (f *findings) nodeOptions(opts *options, settings cli.Settings) (podcheck.Options, error) {
 	checking := podcheck.Options{
-		Resolver: settings.Resolver, Chain: settings.Chain, NodeLogins: settings.ExactPlugins,
+		Resolver: settings.Resolver, Chain: settings.Chain, NodeLogins: settings.Plugins,
 		Runtime: opts.runtime, Platform: opts.platform, SameNetwork: opts.onNode,
 	}
 	if !opts.inCluster() { // the node is this machine

@@ -71,6 +71,30 @@ func (c *clinic) secret(t *testing.T, name, registry, login string) {
 	}, metav1.CreateOptions{}))
 }
 
+// runsAsJob applies the commands and the Job of doctor's page. No container runs, so the
+// program gets what the Job's would: its arguments, its ServiceAccount's token, and no kubeconfig.
+func (c *clinic) runsAsJob(t *testing.T, image string) {
+	page, err := os.ReadFile("../../../docs/doctor.md")
+	rig.NoError(t, err)
+	block := func(start string) string {
+		return regexp.MustCompile("(?s)\n(" + start + ".*?)```").FindStringSubmatch(string(page))[1]
+	}
+	mustRun(t, "", "sh", "-ec", block("kubectl -n shop create serviceaccount"))
+	args := mustRun(t, block("apiVersion: batch/v1"), "kubectl", "create", "--validate=strict", "-f", "-", "-o", "jsonpath={.spec.template.spec.containers[0].args[*]}")
+	pod := c.pod(t, image, "regcred")
+	args = strings.Replace(args, "pod/web-0", pod[strings.LastIndex(pod, "pod/"):], 1)
+	const inPod = `mount -t tmpfs none /run; account=/run/secrets/kubernetes.io/serviceaccount; mkdir -p $account
+kubectl -n shop create token doctor >$account/token; cp "$1" $account/ca.crt
+KUBECONFIG= KUBERNETES_SERVICE_HOST=127.0.0.1 KUBERNETES_SERVICE_PORT=$2 doctor $3`
+	rig.Eventually(t, func() error { // RBAC takes a moment
+		stdout, stderr, err := run(t, "", "unshare", "--mount", "sh", "-ec", inPod, "sh", c.api.caFile, portOf(c.api.url), args)
+		if err != nil || !strings.Contains(stdout, "secret shop/regcred") || !strings.Contains(stdout, "linux/arm64") {
+			return errors.Join(err, errors.New(stdout+stderr))
+		}
+		return nil
+	})
+}
+
 // fill pushes the images through a second registry on the same storage, which has no TLS and allows deletes.
 func fill(t *testing.T, n *keychaintest.Network) (storage, deleted string) {
 	t.Setenv("REGISTRY_STORAGE_DELETE_ENABLED", "true")
@@ -167,8 +191,13 @@ func doctor(t *testing.T, n *keychaintest.Network, api apiServer) {
 		rig.NoError(t, json.Unmarshal([]byte(c.runs(t, 1, c.pod(t, "team/app:V1.2.3", "regcred")+" -json")), &line))
 		rig.Equal(t, "the line", fmt.Sprint(line), "{false [v1.2.3] {NotFound}}")
 	})
+	t.Setenv("PATH", filepath.Join(tools, "kubectl/bin")+":"+filepath.Dir(c.program)+":"+os.Getenv("PATH"))
+	t.Run("as kubectl's plugin", func(t *testing.T) {
+		rig.NoError(t, os.Link(c.program, filepath.Join(filepath.Dir(c.program), "kubectl-doctor")))
+		rig.Contains(t, mustRun(t, "", "kubectl", strings.Fields("doctor "+healthy)...), "A pull would work")
+	})
+	t.Run("as the Job of its page", func(t *testing.T) { c.runsAsJob(t, app) })
 	applyFix := func(t *testing.T, args string) {
-		t.Setenv("PATH", filepath.Join(tools, "kubectl/bin")+":"+os.Getenv("PATH"))
 		mustRun(t, "reader\n"+passwords["reader"]+"\n", "sh", "-c", regexp.MustCompile(`read -r user.*`).FindString(c.runs(t, 1, args)))
 	}
 	t.Run("its fix for a misspelt key works", func(t *testing.T) {

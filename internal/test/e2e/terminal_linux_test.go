@@ -29,3 +29,15 @@ func TestDigestLetsAHelperPrompt(t *testing.T) {
 		rig.Contains(t, user.Wait(), "reg.example/app@sha256:")
 	}
 }
+
+func TestDoctorCountsOnATerminal(t *testing.T) {
+	t.Setenv(digestVariable, digestPath)
+	user := rig.OnTerminal(t, func() {
+		cmd := exec.CommandContext(t.Context(), build(t, "doctor"), "-runtime", "containerd", "ko.local/a", "ko.local/b") // no registry is asked for these
+		cmd.Stdout, cmd.Stderr = os.Stdout, os.Stderr
+		_ = cmd.Run() // it cannot tell
+	})
+	if user != nil {
+		rig.Contains(t, user.Wait(), "checked 1 of 2 images\r\x1b[Kko.local/a")
+	}
+}
