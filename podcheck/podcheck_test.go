@@ -103,6 +103,7 @@ func (w *world) mirrored() {
 func TestHosts(t *testing.T) {
 	const (
 		hostsTOML  = `[host."https://mirror.example"]`
+		referrers  = hostsTOML + "\ncapabilities = ['pull', 'resolve', 'referrers']"
 		serverOnly = "server = 'https://mirror.example'\n"
 		conf       = "[[registry]]\nlocation = 'reg.example'\n[[registry.mirror]]\nlocation = 'mirror.example'\n"
 		inline     = "version = 2\n[plugins.'io.containerd.grpc.v1.cri'.registry]\nmirrors.'reg.example'.endpoint = ['mirror.example']\n" +
@@ -128,12 +129,19 @@ func TestHosts(t *testing.T) {
 		{"a file that containerd cannot decode", with(containerd, "reg.example", "certs.d/reg.example/hosts.toml", "[host"), fails, "mend that file"},
 		{"a byte order mark, with containerd 1", with(old, "reg.example", "certs.d/reg.example/hosts.toml", "\ufeff"+hostsTOML), works, "mirror.example"},
 		{"a byte order mark, with containerd 2", with(containerd, "reg.example", "certs.d/reg.example/hosts.toml", "\ufeff"+hostsTOML), fails, "begins with a byte order mark"},
+		{"referrers, with containerd 2.1", with("containerd://2.1.9", "reg.example", "certs.d/reg.example/hosts.toml", referrers), fails, "take that capability out"},
+		{"referrers, with containerd 2.2", with(containerd, "reg.example", "certs.d/reg.example/hosts.toml", referrers), works, "mirror.example"},
+		{"a wrong dial_timeout, with containerd 1", with(old, "reg.example", "certs.d/reg.example/hosts.toml", hostsTOML+"\ndial_timeout = 5"), unknown, "has a dial_timeout"},
+		{"a wrong dial_timeout, with containerd 2.2", with(containerd, "reg.example", "certs.d/reg.example/hosts.toml", hostsTOML+"\ndial_timeout = 5"), fails, "mend that file"},
+		{"a host with no header, with containerd 1", with(old, "reg.example", "certs.d/reg.example/hosts.toml", "host.'mirror.example' = {}"), unknown, "or a host that"},
 		{"no host table, with containerd 1.7.31", with("containerd://1.7.31", "reg.example", "certs.d/reg.example/hosts.toml", serverOnly), fails, "add the line [host]"},
 		{"an empty host table, with containerd 1.7.31", with("containerd://1.7.31", "reg.example", "certs.d/reg.example/hosts.toml", serverOnly+"[host]\n"), works, "mirror.example"},
 		{"no host table, with containerd 1.7.32", with("containerd://1.7.32-k3s1", "reg.example", "certs.d/reg.example/hosts.toml", serverOnly), works, "mirror.example"},
 		{"a relative pattern in imports, with containerd 1", with(old, "other.example", "d/1.toml", inline, "config.toml", "version = 2\nimports = ['d/*.toml']"), unknown, "before 1.7.16"},
 		{"a file that names a CA which is not here", with(containerd, "reg.example", "certs.d/reg.example/hosts.toml", "ca = '/no/ca.crt'"), unknown, "/no/ca.crt"},
 		{"a login in config.toml", with(old, "other.example", "config.toml", inline), works, "config.toml (mirror.example)"},
+		{"an endpoint that ends in a slash", with(old, "other.example", "config.toml", strings.Replace(inline, "['mirror.example']", "['https://mirror.example/']", 1)), fails, "take the slash off"},
+		{"an endpoint that ends in /v2/", with(old, "other.example", "config.toml", strings.Replace(inline, "['mirror.example']", "['https://mirror.example/v2/']", 1)), works, "mirror.example"},
 		{"a list in config_path", with("containerd://2.0.5", "reg.example", list...), works, "mirror.example"},
 		{"a list in config_path, with the transfer service", with(containerd, "reg.example", list...), fails, "set config_path to that one directory"},
 		{"a config_path that is not here", with(containerd, "reg.example", "config.toml", version3+"config_path = '/missing'"), unknown, "does not exist on this machine"},
@@ -235,6 +243,28 @@ func TestWhatOnlyTheNodeKnows(t *testing.T) {
 		}, unknown, "own guards"},
 		{"a tag that the kubelet refuses", func(w *world) { w.image("reg.example/open/app:-v1", "Always") }, fails, "InvalidImageName"},
 		{"a path that it refuses", func(w *world) { w.image("bob:"+password+"@reg.example/team-/app", "Always") }, fails, "InvalidImageName"},
+	})
+}
+
+func TestARegistryOnTheNode(t *testing.T) {
+	const version2 = "version = 2\n[plugins.'io.containerd.grpc.v1.cri'.registry]\n"
+	at := func(host string, plain bool, config string) func(*world) {
+		return func(w *world) {
+			registry := w.Registry(host, keychaintest.RegistryOptions{PlainHTTP: plain})
+			registry.Allow(keychaintest.Everyone, "app", keychaintest.CanPull)
+			registry.Push("app:v1")
+			w.image(host+"/app:v1", "Always")
+			w.runtime("containerd://1.7.28")
+			w.files("config.toml", version2+config)
+			w.opts.SameNetwork, w.opts.Loopback = true, true
+		}
+	}
+	run(t, []scenario{
+		{"plain HTTP", at("localhost:5000", true, ""), works, "localhost:5000"},
+		{"plain HTTP, with config_path", at("localhost:5000", true, "config_path = 'DIR'"), works, "localhost:5000"},
+		{"TLS, with config_path", at("localhost:5000", false, "config_path = 'DIR'"), works, "localhost:5000"},
+		{"TLS, without config_path", at("localhost:5000", false, ""), fails, "set config_path"},
+		{"a name below localhost", at("k3d.localhost:5000", true, "config_path = 'DIR'"), fails, `server = "http://k3d.localhost:5000"`},
 	})
 }
 

@@ -10,12 +10,12 @@ import (
 
 	"github.com/google/go-containerregistry/pkg/authn"
 
+	"github.com/ctxchain/ctxchain/internal/node"
 	"github.com/ctxchain/ctxchain/internal/ptr"
 	"github.com/ctxchain/ctxchain/internal/seam"
 	"github.com/ctxchain/ctxchain/keychain"
 	"github.com/ctxchain/ctxchain/resolve/internal/auth"
 	"github.com/ctxchain/ctxchain/resolve/internal/content"
-	"github.com/ctxchain/ctxchain/resolve/internal/guard"
 	"github.com/ctxchain/ctxchain/resolve/internal/retry"
 	"github.com/ctxchain/ctxchain/resolve/internal/route"
 	"github.com/ctxchain/ctxchain/resolve/internal/verdict"
@@ -100,7 +100,7 @@ func (p *nodePull) hostsFor(purpose route.Purpose) (hosts []*nodeHost, _ *keycha
 
 func (p *nodePull) newNodeHost(e route.Endpoint) *nodeHost {
 	rules, lends := p.of.rules, p.lends(e, seam.Read)
-	e.Settings = p.routes.OnNode(e, rules.PlainAtLoopback && !e.Mirror && guard.IsLoopback(e.Host))
+	e.Settings = p.routes.OnNode(e, rules.PlainAtLoopback && !e.Mirror && node.IsLocalhost(p.of.host))
 	h := &nodeHost{Endpoint: e, login: p.login, withheld: (p.of.view.Withheld && !e.Mirror) || (e.HasIdentity() && !lends)}
 	h.session.Rules = rules
 	switch {

@@ -5,6 +5,8 @@ package node
 
 import (
 	"fmt"
+	"net"
+	"net/url"
 	"slices"
 	"strings"
 )
@@ -41,15 +43,17 @@ type Rules struct {
 	// StaysWithHost means that the host which gave the manifest must serve the whole pull.
 	// With SeeksBlobs, a blob that it lacks is sought at the hosts after it.
 	StaysWithHost, SeeksBlobs bool
-	// PlainAtLoopback means that a registry at a loopback address needs no TLS and no trusted certificate.
+	// PlainAtLoopback means that a registry for which IsLocalhost holds needs no TLS and no trusted certificate.
 	PlainAtLoopback bool
 	// ShortNames means that registries.conf says what a name without a registry means. Otherwise that is on Docker Hub.
 	ShortNames bool
 
 	// InlineTLS means that TLS settings in config.toml itself count.
 	InlineTLS bool
-	// ByteOrderMark means that a hosts.toml in UTF-8 may begin with one.
-	ByteOrderMark bool
+	// LenientTOML means that a hosts.toml in UTF-8 may begin with a byte order mark, and that a host in it needs no table header.
+	LenientTOML bool
+	// DialTimeout and Referrers mean that a hosts.toml may have that key, and that capability.
+	DialTimeout, Referrers bool
 	// NeedsHostTable means that a hosts.toml is ignored unless it has the table "host", which may be empty.
 	NeedsHostTable bool
 	// MergesImports means that a file which config.toml imports adds to a plugin's table. Otherwise it replaces the table.
@@ -100,18 +104,18 @@ var (
 var (
 	containerd16 = Rules{
 		Name: "containerd 1.6", Family: Containerd, MirrorsGetLogin: true, PrefersBearer: true, TokenByPOST: true, TokenWithoutHeaders: true, ResolvesByHEAD: true,
-		PlainAtLoopback: true, InlineTLS: true, ByteOrderMark: true, NeedsHostTable: true,
+		PlainAtLoopback: true, InlineTLS: true, LenientTOML: true, NeedsHostTable: true,
 		ByContentType: true, NestedIndexes: true, ChecksSizes: true, MixesTypes: true, CountsDiffIDs: true,
 		Schema1: true, SignedOnly: true, Takes32Bit: true, ArchitectureAliases: true,
 	}
 	containerd17        = containerd16.with("containerd 1.7", func(r *Rules) { r.InlineData = true })
 	containerd1732      = containerd17.with("containerd 1.7.32 and later", func(r *Rules) { r.NeedsHostTable = false })
 	containerd20Schema1 = containerd1732.with("containerd 2.0 with schema 1 turned on", func(r *Rules) {
-		r.InlineTLS, r.ByteOrderMark, r.MergesImports, r.DockerZstd = false, false, true, true
+		r.InlineTLS, r.LenientTOML, r.MergesImports, r.DockerZstd = false, false, true, true
 	})
 	containerd20 = containerd20Schema1.with("containerd 2.0", func(r *Rules) { r.Schema1 = false })
-	containerd21 = containerd20.with("containerd 2.1", func(r *Rules) { r.TransferService, r.TokenWithoutHeaders = true, false })
-	containerd22 = containerd21.with("containerd 2.2 and later", func(r *Rules) { r.DefaultConfigPath = true })
+	containerd21 = containerd20.with("containerd 2.1", func(r *Rules) { r.TransferService, r.DialTimeout, r.TokenWithoutHeaders = true, true, false })
+	containerd22 = containerd21.with("containerd 2.2 and later", func(r *Rules) { r.DefaultConfigPath, r.Referrers = true, true })
 
 	crio        = Rules{Name: "CRI-O", Family: CRIO, ChallengeFromRoot: true, StaysWithHost: true, ShortNames: true, ByContentType: true, Schema1: true}
 	crioSeeking = crio.with("CRI-O with a library that seeks blobs at later mirrors", func(r *Rules) { r.SeeksBlobs = true })
@@ -135,6 +139,12 @@ var versions = []struct {
 
 // unversioned gives the rules for a family whose version is not known. The empty one is any runtime.
 var unversioned = map[Family][]Rules{Containerd: {containerd22, containerd17}, CRIO: {crio, crioSeeking}, "": {containerd22, crio}}
+
+// IsLocalhost reports whether containerd takes a host, which may have a port, to be on the node. A name below localhost is not.
+func IsLocalhost(host string) bool {
+	name := (&url.URL{Host: host}).Hostname()
+	return name == "localhost" || net.ParseIP(name).IsLoopback()
+}
 
 func (r Rules) with(name string, change func(*Rules)) Rules {
 	r.Name = name

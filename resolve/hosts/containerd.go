@@ -1,22 +1,15 @@
 package hosts
 
 import (
-	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
 	"maps"
-	"net/http"
 	"path/filepath"
 	"slices"
 	"strings"
-	"time"
 
-	"github.com/pelletier/go-toml/v2/unstable"
-	"golang.org/x/net/http/httpguts"
-
-	"github.com/ctxchain/ctxchain/internal/errs"
 	"github.com/ctxchain/ctxchain/internal/node"
 	"github.com/ctxchain/ctxchain/internal/regname"
 	"github.com/ctxchain/ctxchain/internal/textfile"
@@ -28,25 +21,6 @@ const (
 	defaultDirName = "_default"
 )
 
-// A hostsFile is a hosts.toml. The keys at its top describe the last host.
-type hostsFile struct {
-	hostTable
-	Server string               `toml:"server"`
-	Hosts  map[string]hostTable `toml:"host"`
-}
-
-// A hostTable describes one host in a hosts.toml. The values of type any may be
-// a string or a list, which the TOML library can decode into no other type.
-type hostTable struct {
-	Capabilities []string       `toml:"capabilities"`
-	CA           any            `toml:"ca"`
-	Client       any            `toml:"client"`
-	SkipVerify   *bool          `toml:"skip_verify"`
-	Header       map[string]any `toml:"header"`
-	OverridePath bool           `toml:"override_path"`
-	DialTimeout  string         `toml:"dial_timeout"`
-}
-
 // A hostsRoot is one directory of config_path. It holds the directories in it, by their names.
 type hostsRoot map[string]registryDir
 
@@ -54,15 +28,12 @@ type hostsRoot map[string]registryDir
 type registryDir struct {
 	rule     *route.Rule
 	withheld bool // rule lacks the identity that _default gives to the image's own registry
-	// undecodable is set for a hosts.toml that containerd passes over. It then has the rule fallback.
-	undecodable error
-	fallback    *route.Rule
-	onlyMarked  bool // its one fault is the byte order mark of UTF-8
-	lacksHosts  bool // its hosts.toml has no table "host"
+	fileTraits
+	// fallback is the rule that containerd has in place of rule, if it passes over the file or misreads an endpoint.
+	fallback *route.Rule
+	// slashed is the host of an inline endpoint whose path is a lone slash. containerd takes that for the API root.
+	slashed string
 }
-
-// An undecodableError is a fault of a hosts.toml that containerd would notice as it decodes the file.
-type undecodableError struct{ error }
 
 // find returns the name of the directory that containerd uses for a host.
 func (r hostsRoot) find(host string) (name string, found bool) {
@@ -168,16 +139,8 @@ func (l *loader) readRegistryDir(dir string) registryDir {
 	if err != nil {
 		rule.Targets, rule.Invalid = []route.Target{{Serves: route.Everything}}, in(path, err)
 	}
-	result := registryDir{rule: rule}
-	if _, ok := errs.AsType[undecodableError](err); ok {
-		result.undecodable = rule.Invalid
-	} else if !bytes.Equal(raw, textfile.Decode(raw)) {
-		result.undecodable = in(path, errors.New("begins with a byte order mark"))
-		result.onlyMarked = bytes.HasPrefix(raw, []byte("\ufeff"))
-	}
-	var file struct{ Host *struct{} } // an empty table would leave a map nil
-	result.lacksHosts = len(rule.Targets) == 1 && len(raw) > 0 && textfile.TOML(textfile.Decode(raw), &file) == nil && file.Host == nil
-	if result.undecodable != nil || result.lacksHosts {
+	result := registryDir{rule: rule, fileTraits: traitsOf(raw, err)}
+	if result.fileTraits != (fileTraits{}) {
 		result.fallback = l.certificatesRule(dir)
 	}
 	return result
@@ -186,171 +149,4 @@ func (l *loader) readRegistryDir(dir string) registryDir {
 func (l *loader) certificatesRule(dir string) *route.Rule {
 	settings, err := l.readCertDir(dir, containerdCerts)
 	return &route.Rule{Source: dir, Targets: []route.Target{{Serves: route.Everything, Settings: settings}}, Invalid: err}
-}
-
-func parseHostsFile(raw []byte, dir string) ([]route.Target, error) {
-	var file hostsFile
-	data, err := textfile.Text(raw)
-	if err := cmp.Or(err, textfile.TOML(data, &file)); err != nil {
-		return nil, undecodableError{err}
-	}
-	var targets []route.Target
-	for _, url := range hostOrder(data) {
-		addr, err := parseAddress(url)
-		if err != nil {
-			return nil, fmt.Errorf("host.%s: %w", quoteKey(url), err)
-		}
-		target, err := file.Hosts[url].target(addr, dir)
-		if err != nil {
-			return nil, fmt.Errorf("host.%s.%w", quoteKey(url), err)
-		}
-		targets = append(targets, target)
-	}
-	server, err := parseAddress(file.Server)
-	if strings.Contains(file.Server, anyHost) && targets != nil { // Spegel writes this. containerd takes it for a host, which never answers.
-		return targets, nil
-	}
-	if err != nil && file.Server != "" {
-		return nil, in("server", err)
-	}
-	last, err := file.target(server, dir)
-	last.Replaces = last.Host != ""
-	return append(targets, last), err
-}
-
-// hostOrder returns the keys of the [host."..."] tables in the order of the
-// file, which a decoded map has lost. As in containerd, a host counts only if a
-// table header names it.
-func hostOrder(data []byte) []string {
-	var urls []string
-	seen := map[string]bool{}
-	var parser unstable.Parser
-	for parser.Reset(data); parser.NextExpression(); {
-		expression := parser.Expression()
-		if expression.Kind != unstable.Table {
-			continue
-		}
-		var path []string
-		for key := expression.Key(); key.Next(); {
-			path = append(path, string(key.Node().Data))
-		}
-		if len(path) > 1 && path[0] == "host" && !seen[path[1]] {
-			seen[path[1]] = true
-			urls = append(urls, path[1])
-		}
-	}
-	return urls
-}
-
-// target returns the table as the target at addr. The zero address is the
-// image's own registry. Each error begins with the key that is wrong.
-func (t hostTable) target(addr address, dir string) (route.Target, error) {
-	serves, err := parseCapabilities(t.Capabilities)
-	settings := &route.Settings{SkipVerify: t.SkipVerify != nil && *t.SkipVerify}
-	err = cmp.Or(err, in("ca", t.addCAs(settings, dir)), in("client", t.addClients(settings, dir)), in("header", t.addHeader(settings)), t.addTimeout(settings))
-	if addr.host == "" { // Without a server, containerd ignores the capabilities at the top.
-		return route.Target{Serves: route.Everything, Settings: settings}, err
-	}
-	settings.Scheme = addr.containerdScheme(t.CA != nil || settings.ClientCertificates != nil || t.SkipVerify != nil)
-	root := addr.root()
-	if t.OverridePath {
-		root = addr.path
-	}
-	return route.Target{Host: addr.host, Root: root, NameRegistry: true, Serves: serves, Settings: settings}, err
-}
-
-func parseCapabilities(words []string) (route.Purpose, error) {
-	if len(words) == 0 {
-		return route.Everything, nil
-	}
-	known := map[string]route.Purpose{"pull": route.PullDigest | route.PullBlob, "resolve": route.ResolveTag, "push": route.Direct, "referrers": 0}
-	var serves route.Purpose
-	for i, word := range words {
-		purpose, ok := known[strings.ToLower(word)]
-		if !ok {
-			return 0, undecodableError{fmt.Errorf("capabilities[%d]: not pull, resolve, push or referrers", i)}
-		}
-		serves |= purpose
-	}
-	if serves&route.PullDigest == 0 { // A tag needs pull as well as resolve.
-		serves &^= route.ResolveTag
-	}
-	return serves, nil
-}
-
-func (t hostTable) addCAs(settings *route.Settings, dir string) (err error) {
-	files, ok := stringList(t.CA)
-	if !ok || slices.Contains(files, "") {
-		return errors.New("not a path or a list of paths")
-	}
-	for _, file := range files {
-		err = cmp.Or(err, trustFile(settings, relativeTo(dir, file)))
-	}
-	return err
-}
-
-func (t hostTable) addTimeout(settings *route.Settings) (err error) {
-	settings.DialTimeout, err = time.ParseDuration(cmp.Or(t.DialTimeout, "0"))
-	if err != nil || settings.DialTimeout < 0 {
-		return undecodableError{errors.New(`dial_timeout: not a duration such as "5s"`)}
-	}
-	return nil
-}
-
-// addClients reads the value of client: a file that holds both certificate and
-// key, or a list of such files and of [certificate, key] pairs.
-func (t hostTable) addClients(settings *route.Settings, dir string) (err error) {
-	for _, item := range list(t.Client) {
-		files, ok := stringList(item)
-		_, single := item.(string)
-		if !ok || (!single && len(files) != 2) || files[0] == "" {
-			return errors.New("not a path, a list of paths or a list of [certificate, key] pairs")
-		}
-		err = cmp.Or(err, present(settings, relativeTo(dir, files[0]), relativeTo(dir, files[len(files)-1])))
-		if single && errors.Is(err, errNotPair) {
-			return fmt.Errorf(`%w; for a key in a file of its own, write [["certificate", "key"]]`, err)
-		}
-	}
-	return err
-}
-
-// addHeader does not name a bad header, since a secret may have slipped into its name.
-func (t hostTable) addHeader(settings *route.Settings) error {
-	settings.Header = http.Header{}
-	for _, name := range slices.Sorted(maps.Keys(t.Header)) {
-		values, ok := stringList(t.Header[name])
-		switch {
-		case !httpguts.ValidHeaderFieldName(name):
-			return errors.New("a key is not a valid header name")
-		case !ok:
-			return fmt.Errorf("%s: not a string or a list of strings", quoteKey(name))
-		case !httpguts.ValidHeaderFieldValue(strings.Join(values, "")):
-			return fmt.Errorf("%s: has a line break or another control character", quoteKey(name))
-		}
-		for _, value := range values {
-			settings.Header.Add(name, value)
-		}
-	}
-	return nil
-}
-
-// list returns the items of a decoded TOML array, or else the value alone if there is one.
-func list(value any) []any {
-	if items, ok := value.([]any); ok || value == nil {
-		return items
-	}
-	return []any{value}
-}
-
-// stringList is list for a value that must be a string or an array of strings.
-func stringList(value any) ([]string, bool) {
-	var texts []string
-	for _, item := range list(value) {
-		text, ok := item.(string)
-		if !ok {
-			return nil, false
-		}
-		texts = append(texts, text)
-	}
-	return texts, true
 }

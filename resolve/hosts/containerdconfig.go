@@ -188,10 +188,14 @@ func withoutMissing(dirs []string) (left []string) {
 func (c *containerdConfig) addMirrors(table *criRegistry) error {
 	for _, key := range slices.Sorted(maps.Keys(table.Mirrors)) {
 		rule := &route.Rule{Source: c.path, CatchAll: key == anyHost}
+		var slashed []int
 		for i, endpoint := range table.Mirrors[key].Endpoints {
 			addr, err := parseEndpoint(endpoint)
 			if err != nil {
 				return fmt.Errorf("registry.mirrors.%s.endpoint[%d]: %w", quoteKey(key), i, err)
+			}
+			if addr.path == route.DefaultRoot && strings.HasSuffix(endpoint, "/") && !strings.Contains(endpoint, route.DefaultRoot+"/") {
+				slashed = append(slashed, i)
 			}
 			serves := route.Pulls
 			if addr.path == route.DefaultRoot { // listing a registry as its own endpoint is the way to say that it speaks plain HTTP
@@ -205,7 +209,11 @@ func (c *containerdConfig) addMirrors(table *criRegistry) error {
 		if key == anyHost {
 			key = defaultDirName
 		}
-		c.mirrors[key] = registryDir{rule: rule}
+		dir := registryDir{rule: rule, fallback: &route.Rule{Source: rule.Source, CatchAll: rule.CatchAll, Targets: slices.Clone(rule.Targets)}}
+		for _, i := range slashed {
+			dir.slashed, dir.fallback.Targets[i].Root = rule.Targets[i].Host, ""
+		}
+		c.mirrors[key] = dir
 	}
 	return nil
 }

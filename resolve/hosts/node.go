@@ -83,6 +83,9 @@ func (v *view) asContainerd() {
 	case v.k3s != nil:
 		v.asK3s()
 	}
+	if config != nil && len(v.opts.Containerd) == 0 && v.k3s == nil && v.hasNoConfigPath(config) && node.IsLocalhost(v.host) {
+		rule = v.withoutTLS(rule, config)
+	}
 	if dir, ok := v.certs[v.host]; ok && rule == nil {
 		v.ignore("put those certificates in the registry's directory under containerd's config_path", "containerd does not read %s", dir.path)
 	}
@@ -99,6 +102,23 @@ func (v *view) asContainerd() {
 		config.addHeaderTo(&v.Spec, layer)
 		v.Withheld = v.Withheld || v.Hosts[route.Prefix{Host: regname.Host(v.host)}] == nil
 	}
+}
+
+// hasNoConfigPath reports whether containerd finds a registry's hosts as it did before there was config_path.
+func (v *view) hasNoConfigPath(config *containerdConfig) bool {
+	transfers := v.rules.TransferService && !config.pullsLocal
+	return len(config.configPath) == 0 && !transfers && (len(config.mirrors) > 0 || !v.rules.DefaultConfigPath)
+}
+
+// withoutTLS returns a copy of a rule, which may be nil, that asks the image's own registry by plain HTTP alone.
+func (v *view) withoutTLS(rule *route.Rule, config *containerdConfig) *route.Rule {
+	plain := *cmp.Or(rule, &route.Rule{Source: config.path, Targets: []route.Target{{Serves: route.Everything}}})
+	plain.Targets = slices.Clone(plain.Targets)
+	if last := &plain.Targets[len(plain.Targets)-1]; last.Host == "" {
+		last.Settings = byScheme[route.HTTPOnly]
+		v.ignore("set config_path in that file, or have the registry speak plain HTTP", "%s has no config_path, so containerd asks %s by plain HTTP alone", config.path, v.host)
+	}
+	return &plain
 }
 
 // forAllBlobs returns a copy of a rule in which each host serves blobs. containerd looks at capabilities only to resolve a name.
@@ -161,12 +181,23 @@ func (v *view) ruleIn(path string, root hostsRoot) *route.Rule {
 		v.Place = filepath.Join(path, name)
 	}
 	switch {
-	case dir.undecodable != nil && (!dir.onlyMarked || !v.rules.ByteOrderMark):
-		v.ignore("mend that file", "containerd ignores a file that it cannot decode: %v", dir.undecodable)
-		v.Ignored[len(v.Ignored)-1].Unread = dir.rule.Invalid != nil
+	case dir.suspectTimeout && !v.rules.DialTimeout, dir.unheadedHost && v.rules.LenientTOML:
+		v.Unknown = fmt.Sprintf("%s has a dial_timeout or a host that %s may read in another way than later releases", dir.rule.Source, v.rules.Name)
+	case dir.undecodable:
+		v.ignore("mend that file", "containerd ignores a file that it cannot decode: %v", dir.rule.Invalid)
+		v.Ignored[len(v.Ignored)-1].Unread = true
+		return dir.fallback
+	case dir.utf16Mark, dir.utf8Mark && !v.rules.LenientTOML:
+		v.ignore("save that file as UTF-8 without one", "%s ignores %s, which begins with a byte order mark", v.rules.Name, dir.rule.Source)
+		return dir.fallback
+	case dir.referrers && !v.rules.Referrers:
+		v.ignore("take that capability out of the file", `containerd before 2.2 ignores %s, which names the capability "referrers"`, dir.rule.Source)
 		return dir.fallback
 	case dir.lacksHosts && v.rules.NeedsHostTable:
 		v.ignore("add the line [host] at the end of that file", "containerd before 1.7.32 ignores %s, which has no host table", dir.rule.Source)
+		return dir.fallback
+	case dir.slashed != "":
+		v.ignore("take the slash off the end of that endpoint", "%s has an endpoint at %s that ends in a slash, so containerd leaves /v2 out of its requests", dir.rule.Source, dir.slashed)
 		return dir.fallback
 	case dir.rule.Invalid != nil: // a file that it names may be on the node, and not here
 		v.Unknown = dir.rule.Invalid.Error()

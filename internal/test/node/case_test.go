@@ -83,13 +83,14 @@ func newCase(number int, fixed map[string]string) *testCase {
 	c := &testCase{number: number, random: rand.New(rand.NewPCG(*seed, uint64(number))), fixed: fixed}
 	content := newImage(c.pick("image", 40, shapes...), runtime.GOARCH)
 	c.content = content
-	place := c.pick("registry", 30, "Docker Hub", "Docker Hub", "localhost", "port 443", "upper case", "public")
+	place := c.pick("registry", 30, "Docker Hub", "Docker Hub", "localhost", "localhost", "port 443", "upper case", "public")
 	c.public = place == "public"
 	if place == "Docker Hub" || place == "localhost" { // all cases share those hosts
 		c.origin = &site{host: "docker.io", image: content, user: "alice", auth: c.pick("auth", 100, "bearer", "public")}
 		c.repository = c.pick("name", 100, "", "docker.io/", "index.docker.io/library/", "library/") + c.name()
 		if place == "localhost" {
-			c.origin.host, c.repository = "localhost:5000", "localhost:5000/"+c.name()
+			c.origin.host = c.pick("host", 100, localHosts...)
+			c.repository = c.origin.host + "/" + c.name()
 		}
 	} else {
 		c.origin = c.newSite("registry", "r", content, 30)

@@ -25,7 +25,7 @@ func startAPIServer(t *testing.T) *kubernetes.Clientset {
 	key := write(t, dir+"/sa.key", keyPEM(theInternet().private))
 	serve(t, tools+"/k8s/bin/etcd", "--data-dir=data", "--listen-client-urls=http://127.0.0.1:2379", "--advertise-client-urls=http://127.0.0.1:2379")
 	serve(t, tools+"/k8s/bin/kube-apiserver", "--etcd-servers=http://127.0.0.1:2379", "--bind-address=127.0.0.1", "--advertise-address="+privateAddress,
-		"--endpoint-reconciler-type=none", "--cert-dir="+dir, "--service-cluster-ip-range=10.0.0.0/24", "--token-auth-file="+write(t, dir+"/tokens", "admin,admin,1,system:masters\n"),
+		"--feature-gates=ImageVolume=true", "--endpoint-reconciler-type=none", "--cert-dir="+dir, "--service-cluster-ip-range=10.0.0.0/24", "--token-auth-file="+write(t, dir+"/tokens", "admin,admin,1,system:masters\n"),
 		"--service-account-issuer=https://issuer.test", "--service-account-key-file="+key, "--service-account-signing-key-file="+key)
 	kubeconfig := write(t, dir+"/kubeconfig", `{apiVersion: v1, kind: Config, current-context: c, contexts: [{name: c, context: {cluster: c, user: u}}],
   clusters: [{name: c, cluster: {server: "https://127.0.0.1:6443", insecure-skip-tls-verify: true}}], users: [{name: u, user: {token: admin}}]}`)
@@ -82,7 +82,7 @@ func startKubelet(t *testing.T, client *kubernetes.Clientset, k nodeKind, name, 
   containerRuntimeEndpoint: "unix://%[1]s/r.sock", imageServiceEndpoint: "unix://%[1]s/c.sock", volumePluginDir: %[1]s/volumes,
   cgroupsPerQOS: false, enforceNodeAllocatable: [], localStorageCapacityIsolation: false, makeIPTablesUtilChains: false, failSwapOn: false,
   authentication: {webhook: {enabled: false}}, authorization: {mode: AlwaysAllow}, evictionHard: {memory.available: 1Ki}, imageGCHighThresholdPercent: 100,
-  maxPods: 1000, registryPullQPS: 0, serializeImagePulls: false, eventRecordQPS: 0, kubeAPIQPS: 500, kubeAPIBurst: 500, nodeStatusUpdateFrequency: 1s}`, state))
+  featureGates: {ImageVolume: true}, maxPods: 1000, registryPullQPS: 0, serializeImagePulls: false, eventRecordQPS: 0, kubeAPIQPS: 500, kubeAPIBurst: 500, nodeStatusUpdateFrequency: 1s}`, state))
 	serve(t, tools+"/k8s/bin/kubelet", append(flags, "--config="+config, "--kubeconfig="+clientcmd.NewDefaultPathOptions().GetDefaultFilename(),
 		"--hostname-override="+name, "--node-ip="+privateAddress)...)
 	t.Cleanup(func() { must(t, client.CoreV1().Nodes().Delete(context.Background(), name, metav1.DeleteOptions{})) })

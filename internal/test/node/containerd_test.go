@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -167,7 +168,7 @@ func (c *testCase) writeHostsDir(t *testing.T) {
 	}
 	for _, mirror := range c.mirrors {
 		url, overrides := c.endpoint(mirror)
-		capabilities := map[string]string{"": "'pull', 'resolve'", "pull": "'pull'", "resolve": "'resolve'", "push": "'push'"}[c.pick("capabilities", 20, "pull", "pull", "resolve", "push", "none")]
+		capabilities := map[string]string{"": "'pull', 'resolve'", "pull": "'pull'", "resolve": "'resolve'", "push": "'push'", "referrers": "'pull', 'resolve', 'referrers'"}[c.pick("capabilities", 25, "pull", "pull", "resolve", "push", "referrers", "referrers", "none")]
 		text += fmt.Sprintf("[host.%q]\ncapabilities = [%s]\n%s", url, capabilities, c.trust(t, mirror))
 		if overrides && c.pick("override_path", 20, "left out") == "" {
 			text += "override_path = true\n"
@@ -177,7 +178,7 @@ func (c *testCase) writeHostsDir(t *testing.T) {
 		return
 	}
 	name := c.registry()
-	switch c.pick("hosts.toml", 25, "other spelling", "other spelling", "underscores", "broken", "unknown capability", "byte order mark", "CRLF", "unknown key", "dial_timeout", "twice") {
+	switch c.pick("hosts.toml", 25, "other spelling", "other spelling", "underscores", "broken", "unknown capability", "byte order mark", "CRLF", "unknown key", "dial_timeout", "twice", "dotted keys") {
 	case "other spelling":
 		name = c.otherSpelling()
 	case "underscores":
@@ -194,6 +195,8 @@ func (c *testCase) writeHostsDir(t *testing.T) {
 		text += "insecure = true\n"
 	case "dial_timeout":
 		text += "dial_timeout = 'soon'\n"
+	case "dotted keys":
+		text = regexp.MustCompile(`\[(host\..*)\]\ncapabilities`).ReplaceAllString(text, "$1.capabilities")
 	case "twice":
 		text += text
 	case "CRLF":

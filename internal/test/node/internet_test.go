@@ -15,6 +15,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"runtime"
 	"slices"
 	"strings"
 	"sync"
@@ -34,12 +35,12 @@ var theInternet = sync.OnceValue(func() *internet {
 	if err := os.WriteFile(filepath.Join(work, "ca.crt"), []byte(pemOf(n.trusted)), 0o600); err != nil {
 		panic(err)
 	}
-	for _, port := range []string{":443", ":5000", ":80"} {
+	for _, port := range []string{":443", ":5443", ":5000", ":80"} {
 		listener, err := net.Listen("tcp", port)
 		if err != nil {
 			panic(err)
 		}
-		if port == ":443" {
+		if strings.HasSuffix(port, "443") {
 			listener = tls.NewListener(listener, &tls.Config{GetConfigForClient: n.tlsConfig})
 		}
 		go (&http.Server{Handler: n, ErrorLog: log.New(io.Discard, "", 0)}).Serve(listener) //nolint:errcheck // it ends with the process
@@ -73,6 +74,9 @@ func keyPEM(c *tls.Certificate) string {
 
 func (n *internet) tlsConfig(hello *tls.ClientHelloInfo) (*tls.Config, error) {
 	config, name, by, life := new(tls.Config), hello.ServerName, n.trusted, time.Hour
+	if name == "localhost" {
+		by = n.private
+	}
 	switch n.find(name, "").tls {
 	case "private CA":
 		by = n.private
@@ -91,8 +95,12 @@ func (n *internet) tlsConfig(hello *tls.ClientHelloInfo) (*tls.Config, error) {
 
 // sharedHosts serve all cases, so there the repository tells the site. They have the keys under which sites are stored.
 var sharedHosts = map[string]string{
-	"docker.io": "hub", "index.docker.io": "hub", "registry-1.docker.io": "hub", "localhost:5000": "local", cacheHost: "cache",
+	"docker.io": "hub", "index.docker.io": "hub", "registry-1.docker.io": "hub", cacheHost: "cache",
+	"localhost:5000": "local", "127.0.0.1:5000": "local", "k3d.localhost:5000": "local", "localhost:5443": "local", "localhost": "local",
 }
+
+// localHosts are on the node itself. Ports 443 and 5443 have TLS, by the private CA.
+var localHosts = []string{"localhost:5000", "localhost:5000", "127.0.0.1:5000", "k3d.localhost:5000", "localhost:5443", "localhost"}
 
 var caseName = regexp.MustCompile(`app\d+`)
 
@@ -113,8 +121,9 @@ func (n *internet) find(host, target string) *site {
 
 // publish serves the cases' sites, and gives them names.
 func (n *internet) publish(t *testing.T, all []*testCase) {
-	names := "127.0.0.1 localhost\n" + storageAddress + " storage.test\n" +
-		privateAddress + " node1 index.docker.io registry-1.docker.io login.test auth.test moved.test " + cacheHost + "\n"
+	names := "127.0.0.1 localhost k3d.localhost\n" + storageAddress + " storage.test\n" +
+		privateAddress + " node1 index.docker.io registry-1.docker.io login.test auth.test moved.test " + cacheHost + " " + wholeHost + "\n"
+	n.sites.Store(wholeHost, &site{image: newImage("", runtime.GOARCH)})
 	for _, c := range all {
 		for _, s := range slices.Concat([]*site{c.origin}, c.mirrors, c.cache) {
 			n.sites.Store(keyOf(s.host, c.name()), s)

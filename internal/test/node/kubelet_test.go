@@ -114,6 +114,12 @@ func (n *testNode) newPod(t *testing.T, c *testCase) *corev1.Pod {
 		TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "Pod"}, ObjectMeta: metav1.ObjectMeta{Namespace: c.name(), Name: "web"},
 		Spec: corev1.PodSpec{NodeName: n.name, HostNetwork: true, Containers: []corev1.Container{{Name: "app", Image: c.reference, ImagePullPolicy: policy}}},
 	}
+	if c.pick("use", 8, "volume") != "" {
+		pod.Spec.Containers[0].Image, pod.Spec.Containers[0].ImagePullPolicy = wholeHost+"/base:v1", corev1.PullAlways
+		pod.Spec.Containers[0].VolumeMounts = []corev1.VolumeMount{{Name: "data", MountPath: "/data"}}
+		pod.Spec.Volumes = []corev1.Volume{{Name: "data", VolumeSource: corev1.VolumeSource{Image: &corev1.ImageVolumeSource{Reference: c.reference, PullPolicy: policy}}}}
+		c.content.cannotRun = false // nor need it
+	}
 	for i := range len(c.pick("secrets", 70, "+", "+", "++")) {
 		pod.Spec.ImagePullSecrets = append(pod.Spec.ImagePullSecrets, newSecret(fmt.Sprint("secret", i)))
 	}

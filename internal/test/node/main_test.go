@@ -127,7 +127,8 @@ func askDoctor(t *testing.T, stdin []byte, args ...string) answer {
 	cmd.Stdin, cmd.Stderr = bytes.NewReader(stdin), &stderr
 	out, _ := cmd.Output() // the exit code is the answer
 	a := answer{code: cmd.ProcessState.ExitCode()}
-	if err := json.Unmarshal(out, &a); err != nil {
+	lastLine := out[bytes.LastIndexByte(bytes.TrimSpace(out), '\n')+1:]
+	if err := json.Unmarshal(lastLine, &a); err != nil {
 		a.Unknown = "no verdict: " + stderr.String()
 	}
 	if strings.Contains(string(out), goodPassword) {

@@ -6,6 +6,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 )
@@ -97,7 +98,7 @@ func (c *testCase) registriesConf(t *testing.T) string {
 // insecure returns the key that a site needs, unless that is left out or the site gets a directory with its CA.
 func (c *testCase) insecure(t *testing.T, s *site) string {
 	switch {
-	case s.tls == "" && !strings.HasPrefix(s.host, "localhost"), c.pick("trust", 25, "none") != "":
+	case s.tls == "" && !slices.Contains(localHosts, s.host), c.pick("trust", 25, "none") != "":
 	case s.tls == "client certificate":
 		write(t, filepath.Join("/etc/docker/certs.d", s.host, "client.cert"), pemOf(theInternet().private))
 		write(t, filepath.Join("/etc/docker/certs.d", s.host, "client.key"), keyPEM(theInternet().private))

@@ -16,6 +16,8 @@ const (
 	goodPassword = "correct-horse-battery"
 	// cacheHost is the mirror that a node may have for Docker Hub, or for every registry.
 	cacheHost = "cache.test"
+	// wholeHost gives anybody an image that runs, for a pod whose case is about a volume.
+	wholeHost = "whole.example"
 )
 
 var goodAuth = base64.StdEncoding.EncodeToString([]byte("alice:" + goodPassword))
