@@ -319,6 +319,11 @@ func TestTheKubeletsOwnOutcome(t *testing.T) {
 			waits(public, "ImagePullBackOff", "Back-off pulling image")(w)
 			w.add(&corev1.Event{ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: "e"}, InvolvedObject: corev1.ObjectReference{UID: "1"}, Message: `Failed to pull image "` + public + `": disk full`})
 		}, unknown, "ImagePullBackOff: Failed to pull image: disk full"},
+		{"it names a volume's image in full", func(w *world) {
+			waits(public, "ErrImagePull", `failed to pull "docker.io/library/data:latest": not found`)(w)
+			w.pod.Spec.Volumes = []corev1.Volume{{Name: "data", VolumeSource: corev1.VolumeSource{Image: &corev1.ImageVolumeSource{Reference: "index.docker.io/data"}}}}
+			w.newRegistry("index.docker.io")
+		}, fails, "ErrImagePull: failed to pull: not found"},
 		{"it waits for something else", waits(public, "CrashLoopBackOff", ""), works, ""},
 		{"it has pulled, and we cannot", runs("Always", missing), unknown, "the kubelet disagrees"},
 		{"it has pulled from a host that we cannot reach", func(w *world) {

@@ -125,8 +125,14 @@ func (u *use) waiting() *corev1.ContainerStateWaiting {
 
 // isMeantBy tells a container's image from a volume's, since the kubelet reports both as the container's.
 func (u *use) isMeantBy(message string) bool {
-	namesVolume := slices.ContainsFunc(u.pod.Spec.Volumes, func(v corev1.Volume) bool { return v.Image != nil && strings.Contains(message, v.Image.Reference) })
-	return strings.Contains(message, u.image) || (!u.volume && !namesVolume)
+	namesVolume := slices.ContainsFunc(u.pod.Spec.Volumes, func(v corev1.Volume) bool { return v.Image != nil && names(message, v.Image.Reference) })
+	return names(message, u.image) || (!u.volume && !namesVolume)
+}
+
+// names reports whether a message has an image's name, as the pod has written it or as the runtime does.
+func names(message, image string) bool {
+	full, err := reference.ParseDockerRef(image)
+	return strings.Contains(message, image) || (err == nil && strings.Contains(message, full.String()))
 }
 
 // kubeletError returns the kubelet's own error for the image, or "". During a back-off, only an event may have the cause.
