@@ -68,7 +68,13 @@ func TestEachRuntimeTakesItsOwnContent(t *testing.T) {
 			entry := st.entries("linux/amd64")[0]
 			return indexOf(ociIndex, entry, strings.Replace(entry, digestOf(st.manifest("linux/amd64")), digestOf("gone"), 1))
 		}, want{containerd17: "works", crio: "works", pullsLocally: "works", transfers: "fails: a further entry for linux/amd64"}},
-		"a second entry that is whole":      {index("linux/amd64", "linux/amd64"), want{transfers: "works"}},
+		"a second entry that is whole": {index("linux/amd64", "linux/amd64"), want{transfers: "works"}},
+		"an entry that is listed as an index": {func(st *store) string {
+			return indexOf(ociIndex, strings.Replace(st.entries("linux/amd64")[0], ociImage, ociIndex, 1))
+		}, want{containerd: "fails: is listed with the type", crio: "works"}},
+		"an entry that is served as text": {func(st *store) string {
+			return indexOf(ociIndex, st.add(ociImage, strings.Replace(st.manifest("linux/amd64"), ociImage, "text/plain", 1)))
+		}, want{containerd: "works", crio: "fails: is served with the Content-Type"}},
 		"an entry for x86_64":               {index("linux/x86_64"), want{transfers: "works", crio: "fails: only for linux/x86_64"}},
 		"OCI's layers in Docker's manifest": {replaced(ociImage, dockerImage), want{containerd: "works", crio: "fails: refuses that mixture"}},
 		"Docker's config in OCI's manifest": {replaced(ociConfig, "application/vnd.docker.container.image.v1+json"), want{containerd: "works", crio: "fails: refuses that mixture"}},

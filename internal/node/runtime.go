@@ -66,7 +66,8 @@ type Rules struct {
 	TransferService bool
 
 	// ByContentType means that a manifest is read as the type that its response states.
-	ByContentType bool
+	// With ByListedType, an index's entry is read as the type that the index states.
+	ByContentType, ByListedType bool
 	// NestedIndexes means that an index's entry may be another index.
 	NestedIndexes bool
 	// ChecksSizes means that an index's entry and a layer must have the size that they are listed with.
@@ -105,7 +106,7 @@ var (
 	containerd16 = Rules{
 		Name: "containerd 1.6", Family: Containerd, MirrorsGetLogin: true, PrefersBearer: true, TokenByPOST: true, TokenWithoutHeaders: true, ResolvesByHEAD: true,
 		PlainAtLoopback: true, InlineTLS: true, LenientTOML: true, NeedsHostTable: true,
-		ByContentType: true, NestedIndexes: true, ChecksSizes: true, MixesTypes: true, CountsDiffIDs: true,
+		ByContentType: true, ByListedType: true, NestedIndexes: true, ChecksSizes: true, MixesTypes: true, CountsDiffIDs: true,
 		Schema1: true, SignedOnly: true, Takes32Bit: true, ArchitectureAliases: true,
 	}
 	containerd17        = containerd16.with("containerd 1.7", func(r *Rules) { r.InlineData = true })

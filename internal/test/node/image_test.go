@@ -26,7 +26,8 @@ const (
 var shapes = []string{
 	"index", "nested index", "empty index", "docker list", "index with no mediaType", "index with an attestation", "index with a sha512 entry",
 	"index of other platforms", "index with a 386 entry", "index for Windows", "index for a newer processor", "index that says x86_64",
-	"index whose entry is gone", "index whose other entry is gone", "index with two entries that match", "entry of another size", "entry of another type", "entry with no platform",
+	"index whose entry is gone", "index whose other entry is gone", "index with two entries that match", "entry of another size", "entry of another type", "entry listed as an index", "entry with no type", "entry served as text",
+	"entry with no platform",
 	"docker types", "docker layers", "OCI layers in docker types", "docker config", "OCI config in docker types", "no mediaType", "no schemaVersion", "schema 1", "unsigned schema 1",
 	"first layer gone", "middle layer gone", "last layer gone", "layer cut short", "layer of another size", "repeated layer", "no layers",
 	"plain tar", "zstd", "zstd in docker types", "one more blob", "one more blob that is gone", "layer of an unknown type",
@@ -189,9 +190,8 @@ func (m *image) index(shape, architecture string) (part, bool) {
 	}
 	own, other, hollow := entryOf("", architecture), entryOf("", "s390x"), entryOf("config gone", architecture)
 	edited := func(old, with string) part { return indexOf(strings.Replace(own, old, with, 1)) }
-	lacking := func(entry string) string {
-		return regexp.MustCompile(`sha256:\w+`).ReplaceAllString(entry, digestOf(entry))
-	}
+	digestIn := regexp.MustCompile(`sha256:\w+`)
+	lacking := func(entry string) string { return digestIn.ReplaceAllString(entry, digestOf(entry)) }
 	top, ok := map[string]part{
 		"index":                             indexOf(other, own),
 		"nested index":                      indexOf(m.add(ociIndex, indexOf(own).body)),
@@ -210,8 +210,14 @@ func (m *image) index(shape, architecture string) (part, bool) {
 		"index with two entries that match": indexOf(own, hollow),
 		"entry of another size":             indexOf(withOtherSize(own)),
 		"entry of another type":             edited(ociManifest, dockerManifest),
+		"entry listed as an index":          edited(ociManifest, ociIndex),
+		"entry with no type":                edited(`"mediaType"`, `"other"`),
+		"entry served as text":              indexOf(own),
 		"entry with no platform":            edited(`"platform"`, `"other"`),
 	}[shape]
+	if sum := digestIn.FindString(own); shape == "entry served as text" {
+		m.parts[sum] = part{"text/plain", m.parts[sum].body}
+	}
 	return top, ok
 }
 

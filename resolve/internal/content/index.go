@@ -68,7 +68,7 @@ const (
 // Check follows the top Manifest to the node's image, and checks its blobs.
 // See https://github.com/opencontainers/image-spec/blob/main/image-index.md.
 func (c *Image) Check(top Manifest) *keychain.Error {
-	if failure := c.checkContentType(top); failure != nil {
+	if failure := c.checkType(top, nil); failure != nil {
 		return failure
 	}
 	runs, failure := c.follow(top, nil)
@@ -84,14 +84,18 @@ func (c *Image) Check(top Manifest) *keychain.Error {
 	return failure
 }
 
-// checkContentType fails if a runtime would take a manifest for something else, by the type that its response states.
-func (c *Image) checkContentType(m Manifest) *keychain.Error {
+// checkType fails if a runtime would take a manifest for something else, by the type that
+// its response states or that it is listed with. listed is nil for the top one.
+func (c *Image) checkType(m Manifest, listed *descriptor) *keychain.Error {
 	var fields struct {
 		SchemaVersion int
 		Manifests     []json.RawMessage
 	}
 	_ = json.Unmarshal(m.Body, &fields) // follow reports what does not parse
-	stated := types.MediaType(m.ContentType)
+	stated, how, fix := types.MediaType(m.ContentType), "served with the Content-Type", "have the registry, or the proxy in front of it, send the manifest's own media type"
+	if listed != nil && c.Rules.ByListedType {
+		stated, how, fix = listed.MediaType, "listed with the type", "push the index again, with the right type on each entry"
+	}
 	fits := (stated.IsImage() && len(fields.Manifests) == 0) || (stated.IsIndex() && fields.Manifests != nil)
 	if fields.SchemaVersion == 1 { // containerd takes plain text for the signed kind
 		fits = !c.Rules.SignedOnly || !c.Rules.Schema1 || stated == types.DockerManifestSchema1Signed || stated == "text/plain"
@@ -99,8 +103,8 @@ func (c *Image) checkContentType(m Manifest) *keychain.Error {
 	if !c.Rules.ByContentType || fits {
 		return nil
 	}
-	message := fmt.Sprintf("the manifest is served with the Content-Type %q, by which %s cannot read it", scrub.Name(m.ContentType), c.Rules.Name)
-	return verdict.InvalidImage(message).WithHint("have the registry, or the proxy in front of it, send the manifest's own media type").Err
+	message := fmt.Sprintf("the manifest is %s %q, by which %s cannot read it", how, scrub.Name(string(stated)), c.Rules.Name)
+	return verdict.InvalidImage(message).WithHint(fix).Err
 }
 
 // follow checks an image, or the one that an index has for the node. listed is
@@ -214,7 +218,10 @@ func (c *Image) fetch(d descriptor) (m Manifest, _ *keychain.Error) {
 	if failure == nil && c.Rules.ChecksSizes && int64(len(signedPayload(m.Body))) != d.Size {
 		failure = checkSize("entry", m.Body, d)
 	}
-	return m, failure
+	if failure != nil {
+		return m, failure
+	}
+	return m, c.checkType(m, &d)
 }
 
 // checkSize fails where containerd would, with "failed size validation".
