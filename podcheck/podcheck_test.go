@@ -171,6 +171,24 @@ func TestHosts(t *testing.T) {
 	})
 }
 
+func TestCRIOPutsAnImagesPortOnItsMirrors(t *testing.T) {
+	const mirror = "[[registry.mirror]]\nlocation = 'mirror.example/copy'\n"
+	at := func(port, conf string) func(*world) {
+		return func(w *world) {
+			w.newRegistry("reg.example:5000")
+			w.image("reg.example:"+port+"/open/app:v1", "Always")
+			w.runtime("cri-o://1.33.1")
+			w.files("registries.conf", "[[registry]]\n"+conf)
+		}
+	}
+	run(t, []scenario{
+		{"a prefix without it", at("5000", "location = 'reg.example'\n"+mirror), unknown, "port on its mirrors"},
+		{"a wildcard", at("443", "prefix = '*.example'\n"+mirror), unknown, "port on its mirrors"},
+		{"no mirror", at("5000", "location = 'reg.example'\n"), works, "reg.example:5000"},
+		{"a table of its own", at("5000", "location = 'reg.example:5000'\n[[registry]]\nlocation = 'reg.example'\n"+mirror), works, "reg.example:5000"},
+	})
+}
+
 func TestShortNames(t *testing.T) {
 	onCRIO := func(files ...string) func(*world) {
 		return func(w *world) {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
+	"net"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -250,10 +251,10 @@ func (v *view) asCRIO() {
 	for _, written := range slices.Sorted(maps.Keys(v.conf)) { // so "host:443" takes the place of "host"
 		rule := v.conf[written]
 		switch host, _, _ := strings.Cut(written, "/"); {
+		case v.getsPort(rule), host+":443" == v.host:
+			v.Unknown = fmt.Sprintf("%s has the prefix %s, and CRI-O would put the image's port on its mirrors", rule.Source, scrub.Name(written))
 		case rule.prefix.Wildcard(), host == v.host, usualSpelling(host) && !v.isOtherSpelling(host):
 			rules[rule.prefix] = rule
-		case host+":443" == v.host:
-			v.Unknown = fmt.Sprintf("%s has the prefix %s, and CRI-O would put the image's port on its mirrors", rule.Source, scrub.Name(written))
 		case v.isOtherSpelling(host):
 			v.ignore(fmt.Sprintf("name it %s in place of %s", v.host, host), "%s has a table for %s, and CRI-O looks only for %s", rule.Source, host, v.host)
 		}
@@ -264,4 +265,12 @@ func (v *view) asCRIO() {
 			v.AddHost(regname.Host(name), dir.settings)
 		}
 	}
+}
+
+// getsPort reports whether a table without a port is the image's, though that has one, and names other hosts.
+func (v *view) getsPort(rule confRule) bool {
+	name, _, err := net.SplitHostPort(v.host)
+	_, hasOwn := v.conf[v.host]
+	covers := rule.written == name || (rule.prefix.Wildcard() && strings.HasSuffix(name, rule.written[1:]))
+	return err == nil && !hasOwn && covers && hostsOf(rule.Rule) != nil
 }

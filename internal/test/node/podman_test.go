@@ -75,8 +75,9 @@ func (c *testCase) registriesConf(t *testing.T) string {
 		where = cmp.Or(map[string]string{
 			"wildcard": "prefix = '*.test'\n", "the same as the location": fmt.Sprintf("prefix = %q\n", location) + where,
 			"moved": fmt.Sprintf("prefix = %q\nlocation = '%s/moved'\n", location, c.mirrors[0].host), "of a repository": fmt.Sprintf("location = %q\n", c.repository),
-			"with a slash": fmt.Sprintf("location = '%s/'\n", location),
-		}[c.pick("prefix", 40, "wildcard", "the same as the location", "moved", "of a repository", "with a slash")], where)
+			"without the port": fmt.Sprintf("location = %q\n", strings.Split(location, ":")[0]),
+			"with a slash":     fmt.Sprintf("location = '%s/'\n", location),
+		}[c.pick("prefix", 40, "wildcard", "the same as the location", "moved", "of a repository", "without the port", "with a slash")], where)
 	}
 	text := fmt.Sprintf("unqualified-search-registries = [%s]\n[aliases]\n%s[[registry]]\n%s%s", search, alias, where, c.insecure(t, c.origin))
 	if c.pick("registry", 8, "blocked") != "" {
