@@ -198,11 +198,14 @@ func TestShortNames(t *testing.T) {
 			w.files(files...)
 		}
 	}
+	const mirrored = "\n[[registry]]\nlocation = 'reg.example'\nmirror = [{location = 'mirror.example/copy'}]"
 	const alias = "[aliases]\n'open/app' = 'reg.example/open/app'"
 	run(t, []scenario{
 		{"an alias", onCRIO("registries.conf", alias), works, "reg.example"},
 		{"one registry to search", onCRIO("registries.conf", "unqualified-search-registries = ['reg.example']"), works, "reg.example"},
 		{"two", onCRIO("registries.conf", "unqualified-search-registries = ['reg.example', 'docker.io']"), unknown, "short_name_mode"},
+		{"an alias with port 443", onCRIO("registries.conf", "[aliases]\n'open/app' = 'reg.example:443/open/app'"+mirrored), unknown, "port on its mirrors"},
+		{"a registry to search with port 443", onCRIO("registries.conf", "unqualified-search-registries = ['reg.example:443']"+mirrored), unknown, "port on its mirrors"},
 		{"neither", onCRIO("registries.conf", ""), fails, "write the full name"},
 		{"no file", onCRIO(), unknown, "registries.conf says"},
 		{"containerd ignores the file", func(w *world) {

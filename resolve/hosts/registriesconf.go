@@ -243,7 +243,7 @@ func addShortNames(names *route.ShortNames, file *confFile, path string) error {
 			if err != nil || registry.Path != "" {
 				return fmt.Errorf("unqualified-search-registries[%d]: not of the form host[:port]", i)
 			}
-			names.Search = append(names.Search, route.Written(registry.Host))
+			names.Search = append(names.Search, strings.TrimRight(written, "/"))
 		}
 	}
 	for _, short := range slices.Sorted(maps.Keys(file.Aliases)) {
@@ -257,7 +257,7 @@ func addShortNames(names *route.ShortNames, file *confFile, path string) error {
 		if hasRegistry := strings.ContainsAny(host, ".:") || host == "localhost"; err != nil || !hasRegistry || full.Path == "" {
 			return fmt.Errorf("aliases.%s: not a registry and a repository, without tag or digest", quoteKey(short))
 		}
-		names.Aliases[short] = route.Alias{Registry: full.Host, Repository: route.Library(full.Host, full.Path), Source: path}
+		names.Aliases[short] = route.Alias{Registry: full.Host, Repository: route.Library(full.Host, full.Path), Source: path, Written: strings.TrimRight(written, "/")}
 	}
 	return nil
 }

@@ -78,7 +78,7 @@ func (l Layer) SourceFor(host, repository string) string {
 // Candidates returns the full names that CRI-O and Podman take a short name for.
 func (s ShortNames) Candidates(short string) (names []string) {
 	if alias, ok := s.Aliases[short]; ok {
-		return []string{Written(alias.Registry) + "/" + alias.Repository}
+		return []string{alias.Written}
 	}
 	for _, registry := range s.Search {
 		names = append(names, registry+"/"+short)

@@ -14,7 +14,7 @@ type ShortNames struct {
 	// Aliases are keyed by the short name as it is typed.
 	Aliases map[string]Alias
 	// Search lists the registries in which other short names are looked for,
-	// as Written spells them. SearchSource is the file that lists them.
+	// as they are spelt in SearchSource, the file that lists them.
 	Search       []string
 	SearchSource string
 }
@@ -22,8 +22,8 @@ type ShortNames struct {
 // An Alias is the full name of a short name.
 type Alias struct {
 	Registry, Repository string
-	// Source is the file that has the alias.
-	Source string
+	// Source is the file that has the alias, and Written the full name as it is spelt there.
+	Source, Written string
 }
 
 // CheckShortName takes an image name as it was typed, with no registry and no
@@ -41,7 +41,7 @@ func (t *Table) CheckShortName(name string) error {
 		return fmt.Errorf("%s makes the short name %q an alias; write the full name, %s/%s",
 			alias.Source, scrub.Name(name), Written(alias.Registry), alias.Repository)
 	}
-	if !slices.ContainsFunc(names.Search, func(registry string) bool { return registry != Written(regname.Hub) }) {
+	if !slices.ContainsFunc(names.Search, func(registry string) bool { return regname.Host(registry) != regname.Hub }) {
 		return nil
 	}
 	return fmt.Errorf("%s has the short name %q looked for in %s; write the full name, with its registry",
