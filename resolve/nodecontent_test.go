@@ -75,6 +75,10 @@ func TestEachRuntimeTakesItsOwnContent(t *testing.T) {
 		"an entry that is served as text": {func(st *store) string {
 			return indexOf(ociIndex, st.add(ociImage, strings.Replace(st.manifest("linux/amd64"), ociImage, "text/plain", 1)))
 		}, want{containerd: "works", crio: "fails: is served with the Content-Type"}},
+		"a second entry that is an artifact, as SOCI adds": {func(st *store) string {
+			artifact := strings.Replace(st.manifest("linux/amd64"), ociConfig, "application/vnd.amazon.soci.index.v2+json", 1)
+			return indexOf(ociIndex, st.entries("linux/amd64")[0], st.add(ociImage, artifact, `, "platform": {`, platformFields("linux/amd64"), `}`))
+		}, want{transfers: "works"}},
 		"an entry for x86_64":               {index("linux/x86_64"), want{transfers: "works", crio: "fails: only for linux/x86_64"}},
 		"OCI's layers in Docker's manifest": {replaced(ociImage, dockerImage), want{containerd: "works", crio: "fails: refuses that mixture"}},
 		"Docker's config in OCI's manifest": {replaced(ociConfig, "application/vnd.docker.container.image.v1+json"), want{containerd: "works", crio: "fails: refuses that mixture"}},

@@ -24,7 +24,7 @@ const (
 
 // shapes are the ways in which an image may be unusual.
 var shapes = []string{
-	"index", "nested index", "empty index", "docker list", "index with no mediaType", "index with an attestation", "index with a sha512 entry",
+	"index", "nested index", "empty index", "docker list", "index with no mediaType", "index with an attestation", "index with an artifact for the platform", "index with a sha512 entry",
 	"index of other platforms", "index with a 386 entry", "index for Windows", "index for a newer processor", "index that says x86_64",
 	"index whose entry is gone", "index whose other entry is gone", "index with two entries that match", "entry of another size", "entry of another type", "entry listed as an index", "entry with no type", "entry served as text",
 	"entry with no platform",
@@ -193,27 +193,28 @@ func (m *image) index(shape, architecture string) (part, bool) {
 	digestIn := regexp.MustCompile(`sha256:\w+`)
 	lacking := func(entry string) string { return digestIn.ReplaceAllString(entry, digestOf(entry)) }
 	top, ok := map[string]part{
-		"index":                             indexOf(other, own),
-		"nested index":                      indexOf(m.add(ociIndex, indexOf(own).body)),
-		"empty index":                       indexOf(),
-		"docker list":                       {dockerList, strings.Replace(indexOf(other, entryOf("docker types", architecture)).body, ociIndex, dockerList, 1)},
-		"index with no mediaType":           {ociIndex, strings.Replace(indexOf(own).body, `"mediaType":"`+ociIndex+`",`, "", 1)},
-		"index with an attestation":         indexOf(strings.Replace(entryOf("signature", "unknown"), "linux", "unknown", 1), own),
-		"index with a sha512 entry":         indexOf(`{"mediaType":"`+ociManifest+`","digest":"sha512:`+strings.Repeat("ab", 64)+`","size":9,"platform":{"os":"linux","architecture":"s390x"}}`, own),
-		"index of other platforms":          indexOf(other, entryOf("", "ppc64le")),
-		"index with a 386 entry":            indexOf(entryOf("", "386")),
-		"index for Windows":                 edited("linux", "windows"),
-		"index for a newer processor":       edited(`"os"`, `"variant":"v3","os"`),
-		"index that says x86_64":            edited("amd64", "x86_64"),
-		"index whose entry is gone":         indexOf(other, lacking(own)),
-		"index whose other entry is gone":   indexOf(lacking(other), own),
-		"index with two entries that match": indexOf(own, hollow),
-		"entry of another size":             indexOf(withOtherSize(own)),
-		"entry of another type":             edited(ociManifest, dockerManifest),
-		"entry listed as an index":          edited(ociManifest, ociIndex),
-		"entry with no type":                edited(`"mediaType"`, `"other"`),
-		"entry served as text":              indexOf(own),
-		"entry with no platform":            edited(`"platform"`, `"other"`),
+		"index":                     indexOf(other, own),
+		"nested index":              indexOf(m.add(ociIndex, indexOf(own).body)),
+		"empty index":               indexOf(),
+		"docker list":               {dockerList, strings.Replace(indexOf(other, entryOf("docker types", architecture)).body, ociIndex, dockerList, 1)},
+		"index with no mediaType":   {ociIndex, strings.Replace(indexOf(own).body, `"mediaType":"`+ociIndex+`",`, "", 1)},
+		"index with an attestation": indexOf(strings.Replace(entryOf("signature", "unknown"), "linux", "unknown", 1), own),
+		"index with an artifact for the platform": indexOf(own, entryOf("chart", architecture)), // as SOCI adds
+		"index with a sha512 entry":               indexOf(`{"mediaType":"`+ociManifest+`","digest":"sha512:`+strings.Repeat("ab", 64)+`","size":9,"platform":{"os":"linux","architecture":"s390x"}}`, own),
+		"index of other platforms":                indexOf(other, entryOf("", "ppc64le")),
+		"index with a 386 entry":                  indexOf(entryOf("", "386")),
+		"index for Windows":                       edited("linux", "windows"),
+		"index for a newer processor":             edited(`"os"`, `"variant":"v3","os"`),
+		"index that says x86_64":                  edited("amd64", "x86_64"),
+		"index whose entry is gone":               indexOf(other, lacking(own)),
+		"index whose other entry is gone":         indexOf(lacking(other), own),
+		"index with two entries that match":       indexOf(own, hollow),
+		"entry of another size":                   indexOf(withOtherSize(own)),
+		"entry of another type":                   edited(ociManifest, dockerManifest),
+		"entry listed as an index":                edited(ociManifest, ociIndex),
+		"entry with no type":                      edited(`"mediaType"`, `"other"`),
+		"entry served as text":                    indexOf(own),
+		"entry with no platform":                  edited(`"platform"`, `"other"`),
 	}[shape]
 	if sum := digestIn.FindString(own); shape == "entry served as text" {
 		m.parts[sum] = part{"text/plain", m.parts[sum].body}

@@ -164,7 +164,7 @@ func (c *Image) checkTwins(entries []descriptor) *keychain.Error {
 			continue
 		}
 		entry, failure := c.fetch(d)
-		if failure == nil {
+		if failure == nil && !isArtifact(entry) {
 			_, failure = c.follow(entry, d.Platform)
 		}
 		if failure != nil {
@@ -173,6 +173,12 @@ func (c *Image) checkTwins(entries []descriptor) *keychain.Error {
 		}
 	}
 	return nil
+}
+
+// isArtifact recognises what a runtime does not unpack, such as the index that SOCI lists beside an image.
+func isArtifact(m Manifest) bool {
+	var fields struct{ Config descriptor }
+	return json.Unmarshal(m.Body, &fields) == nil && fields.Config.Digest != "" && !fields.Config.MediaType.IsConfig()
 }
 
 // byTransferService is for a failure that a pull without that service would not have.
