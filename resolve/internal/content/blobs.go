@@ -57,7 +57,7 @@ func (c *Image) checkContent(m Manifest, listed *v1.Platform) (runs bool, _ *key
 		failure = malformedContent("the manifest names no config")
 	default:
 		builtFor, failure = c.checkConfig(image)
-		failure = cmp.Or(failure, c.checkTypes(types.MediaType(m.ContentType), image))
+		failure = cmp.Or(failure, c.checkMixture(types.MediaType(m.ContentType), image))
 	}
 	if failure != nil {
 		c.Chosen = platformName(listed)
@@ -114,25 +114,6 @@ func (c *Image) checkConfig(image manifest) (*v1.Platform, *keychain.Error) {
 		return nil, nil
 	}
 	return builtFor, nil
-}
-
-// checkTypes fails if a runtime cannot read an image, whose manifest is served as one type, for the types of its parts.
-func (c *Image) checkTypes(served types.MediaType, image manifest) *keychain.Error {
-	const hint = "push the image again with only Docker's media types or only OCI's, and have it served as what it is"
-	foreign := func(t types.MediaType) *keychain.Error {
-		message := fmt.Sprintf("the manifest is served as %s and names the type %q, and %s refuses that mixture", served, scrub.Name(string(t)), c.Rules.Name)
-		return verdict.InvalidImage(message).WithHint(hint).Err
-	}
-	switch i := slices.IndexFunc(image.Layers, func(layer descriptor) bool { return !isDockers(layer.MediaType) }); {
-	case c.Rules.MixesTypes:
-	case served == types.OCIManifestSchema1 && isDockers(image.Config.MediaType):
-		return foreign(image.Config.MediaType)
-	case served == types.DockerManifestSchema2 && !isDockers(image.MediaType):
-		return foreign(image.MediaType)
-	case served == types.DockerManifestSchema2 && i >= 0:
-		return foreign(image.Layers[i].MediaType)
-	}
-	return nil
 }
 
 // isInline reports whether the runtime takes a part from its descriptor.

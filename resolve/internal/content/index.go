@@ -84,29 +84,6 @@ func (c *Image) Check(top Manifest) *keychain.Error {
 	return failure
 }
 
-// checkType fails if a runtime would take a manifest for something else, by the type that
-// its response states or that it is listed with. listed is nil for the top one.
-func (c *Image) checkType(m Manifest, listed *descriptor) *keychain.Error {
-	var fields struct {
-		SchemaVersion int
-		Manifests     []json.RawMessage
-	}
-	_ = json.Unmarshal(m.Body, &fields) // follow reports what does not parse
-	stated, how, fix := types.MediaType(m.ContentType), "served with the Content-Type", "have the registry, or the proxy in front of it, send the manifest's own media type"
-	if listed != nil && c.Rules.ByListedType {
-		stated, how, fix = listed.MediaType, "listed with the type", "push the index again, with the right type on each entry"
-	}
-	fits := (stated.IsImage() && len(fields.Manifests) == 0) || (stated.IsIndex() && fields.Manifests != nil)
-	if fields.SchemaVersion == 1 { // containerd takes plain text for the signed kind
-		fits = !c.Rules.SignedOnly || !c.Rules.Schema1 || stated == types.DockerManifestSchema1Signed || stated == "text/plain"
-	}
-	if !c.Rules.ByContentType || fits {
-		return nil
-	}
-	message := fmt.Sprintf("the manifest is %s %q, by which %s cannot read it", how, scrub.Name(string(stated)), c.Rules.Name)
-	return verdict.InvalidImage(message).WithHint(fix).Err
-}
-
 // follow checks an image, or the one that an index has for the node. listed is
 // m's platform in an index, if it has one. It reports false if the node can run none.
 func (c *Image) follow(m Manifest, listed *v1.Platform) (runs bool, _ *keychain.Error) {
@@ -151,42 +128,6 @@ func (c *Image) follow(m Manifest, listed *v1.Platform) (runs bool, _ *keychain.
 		missing = cmp.Or(missing, failure)
 	}
 	return false, missing
-}
-
-func (c *Image) isForVeryProcessor(d descriptor) bool {
-	return c.Node != nil && d.Platform != nil && cpuOf(*d.Platform) == cpuOf(*c.Node)
-}
-
-// checkTwins checks the further entries that the transfer service pulls, such as a copy with another compression.
-func (c *Image) checkTwins(entries []descriptor) *keychain.Error {
-	for _, d := range entries {
-		if !c.Rules.TransferService || !c.isForVeryProcessor(d) || d.Platform.OSVersion != "" {
-			continue
-		}
-		entry, failure := c.fetch(d)
-		if failure == nil && !isArtifact(entry) {
-			_, failure = c.follow(entry, d.Platform)
-		}
-		if failure != nil {
-			failure.Message += "; that is a further entry for " + platformName(d.Platform) + ", which the transfer service of " + c.Rules.Name + " pulls too"
-			return c.byTransferService(failure)
-		}
-	}
-	return nil
-}
-
-// isArtifact recognises what a runtime does not unpack, such as the index that SOCI lists beside an image.
-func isArtifact(m Manifest) bool {
-	var fields struct{ Config descriptor }
-	return json.Unmarshal(m.Body, &fields) == nil && fields.Config.Digest != "" && !fields.Config.MediaType.IsConfig()
-}
-
-// byTransferService is for a failure that a pull without that service would not have.
-func (c *Image) byTransferService(failure *keychain.Error) *keychain.Error {
-	if c.MayPullLocally {
-		c.Doubt = "a setting in containerd's config.toml may turn its transfer service off, and that file was not given"
-	}
-	return failure
 }
 
 // candidates returns the entries that may serve the node, the best first. It adds the platforms of all to the report.
