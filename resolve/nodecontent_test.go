@@ -95,7 +95,7 @@ func TestEachRuntimeTakesItsOwnContent(t *testing.T) {
 		}, want{containerd17: "works", containerd16: "fails: not its config", crio: "fails: not its config"}},
 		"schema 1 without a signature": {func(*store) string {
 			return `{"schemaVersion": 1, "mediaType": "application/vnd.docker.distribution.manifest.v1+json"}`
-		}, want{containerd17: "fails: Content-Type", containerd: "fails: schema 1", crio: "works"}},
+		}, want{containerd17: "fails: cannot read it; hint: build and push", containerd: "fails: schema 1", crio: "works"}},
 	} {
 		for runtime, want := range tt.want {
 			simulate(t, name+", "+runtime, func(t *testing.T, s *simulation) {

@@ -24,7 +24,7 @@ const forbidden = "forbidden"
 func doctor(t *testing.T, user, args string, objects map[string]string) string {
 	registry := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if strings.HasPrefix(r.URL.Path, "/v2/old/") {
-			w.Header().Set("Content-Type", "application/vnd.docker.distribution.manifest.v1+json")
+			w.Header().Set("Content-Type", "application/vnd.docker.distribution.manifest.v1+prettyjws")
 			_, _ = io.WriteString(w, `{"schemaVersion": 1, "architecture": "amd64"}`)
 			return
 		}

@@ -26,6 +26,7 @@ func (c *Image) checkType(m Manifest, listed *descriptor) *keychain.Error {
 	}
 	fits := (stated.IsImage() && len(fields.Manifests) == 0) || (stated.IsIndex() && fields.Manifests != nil)
 	if fields.SchemaVersion == 1 { // containerd takes plain text for the signed kind
+		fix = "build and push the image again, since its manifest is of Docker's schema 1"
 		fits = !c.Rules.SignedOnly || !c.Rules.Schema1 || stated == types.DockerManifestSchema1Signed || stated == "text/plain"
 	}
 	if !c.Rules.ByContentType || fits {
