@@ -114,6 +114,7 @@ func (w *world) files(pairs ...string) {
 			opts.RegistriesYAML = path
 		case strings.HasPrefix(pairs[i], "certs.d/"):
 			opts.Containerd = []string{filepath.Join(dir, "certs.d")}
+			w.WriteFile("certs.d/whole.example/hosts.toml", nil) // Load wants one directory that works
 		}
 	}
 	var err error

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"errors"
@@ -75,6 +76,7 @@ func (r *reloader) reload() error {
 		return err
 	}
 	config, err := hosts.Load(before.files)
+	err = cmp.Or(err, config.Err())
 	// An update in the meantime could have given Load some files of each version.
 	if after, _ := scanHostsDir(r.dir); after.checksum != before.checksum {
 		return errors.New(r.dir + " changed while it was being read")

@@ -197,12 +197,14 @@ func TestUnchangedFilesKeepTheResolver(t *testing.T) {
 func TestBrokenFilesKeepTheLastGoodConfiguration(t *testing.T) {
 	for _, tt := range []struct{ name, file, text, want string }{
 		{"bad TOML", "containerd/docker.io/hosts.toml", "[host.", "docker.io/hosts.toml: line 1"},
+		{"bad TOML beside a good file", "containerd/quay.io/hosts.toml", "[host.", "quay.io/hosts.toml: line 1"},
 		{"bad YAML with a password", "registries.yaml", "configs: {a.example: {auth: {password: " + keychaintest.SecretMark, "registries.yaml: line 1"},
 		{"a key without its path", "hosts.toml", `[host."https://b.example"]`, "hosts.toml would be ignored"},
 		{"a key with the wrong path", "certs.d/docker.io/hosts.toml", `[host."https://b.example"]`, "certs.d/docker.io/hosts.toml would be ignored"},
 	} {
 		t.Run(tt.name, func(t *testing.T) {
-			broken := map[string]string{tt.file: tt.text}
+			broken := map[string]string{"containerd/docker.io/hosts.toml": `[host."https://b.example"]`}
+			broken[tt.file] = tt.text
 			f, v := newFixture(t), newVolume(t, broken)
 			if err := f.start(v.dir); err == nil || !strings.Contains(err.Error(), tt.want) {
 				t.Fatalf("the error at start is %v, want one with %q", err, tt.want)

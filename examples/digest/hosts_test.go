@@ -126,21 +126,13 @@ func TestBadHostFilesStopBeforeAnyRequest(t *testing.T) {
 	missing, broken := filepath.Join(t.TempDir(), "missing"), m.WriteFile("broken", []byte("{["))
 	for _, args := range [][2]string{
 		{"-hosts-dir", missing}, {"-certs-dir", missing}, {"-registries-conf", missing}, {"-registries-yaml", missing}, {"-daemon-json", missing},
+		{"-hosts-dir", m.hostDir("hosts", "reg.example", "hosts.toml", []byte("{["))},
 		{"-registries-conf", broken}, {"-registries-yaml", broken}, {"-daemon-json", broken},
 	} {
 		_, stderr := m.run(2, args[0], args[1], "reg.example/app:v1")
 		m.want(stderr, args[1])
 	}
-	dir := m.hostDir("hosts", "reg.example", "hosts.toml", []byte("{["))
-	_, stderr := m.run(1, "-hosts-dir", dir, "reg.example/app:v1")
-	m.want(stderr, "InvalidConfig", dir)
 	if n := m.proxy.Count(); n != 0 {
 		t.Errorf("%d requests were sent", n)
 	}
-}
-
-func TestABrokenHostsFileSpoilsNoOtherRegistry(t *testing.T) {
-	m := newMachine(t)
-	stdout, _ := m.run(0, "-ca-file", m.caFile, "-hosts-dir", m.hostDir("hosts", "other.example", "hosts.toml", []byte("{[")), "reg.example/app:v1")
-	m.want(stdout, "reg.example/app@sha256:")
 }

@@ -72,7 +72,21 @@ func (l *loader) loadContainerd() error {
 	}
 	config.addHeaderTo(&l.spec, layer)
 	l.addLayer(node.Containerd, layer)
+	if anyWorks, err := l.brokenIn(l.opts.Containerd); !anyWorks {
+		return err
+	}
 	return nil
+}
+
+// brokenIn returns the first error of a registry's directory in some of the roots, and reports whether any has none.
+func (l *loader) brokenIn(roots []string) (anyWorks bool, err error) {
+	for _, path := range roots {
+		for _, name := range slices.Sorted(maps.Keys(l.roots[path])) {
+			invalid := l.roots[path][name].rule.Invalid
+			anyWorks, err = anyWorks || invalid == nil, cmp.Or(err, invalid)
+		}
+	}
+	return anyWorks, err
 }
 
 // addTo gives a layer the rules that it lacks, unless it has a catch-all.

@@ -55,8 +55,8 @@ func TestOneOddFileSpoilsNoOtherRegistry(t *testing.T) {
 		{name: "a broken one", files: files{"containerd/s.test/hosts.toml": "\n[host", "containerd/r.test/hosts.toml": toMirror}, want: lookups{
 			"r.test/app": mirrored, "t.test/app": "", "s.test/app": "containerd/s.test/hosts.toml: line 2, column 5: invalid TOML", "direct s.test/app": "containerd/s.test/hosts.toml: line 2, column 5: invalid TOML",
 		}},
-		{name: "a broken one, alone", files: files{"containerd/s.test/hosts.toml": "\n[host"}, want: lookups{
-			"t.test/app": "", "s.test/app": "containerd/s.test/hosts.toml: line 2, column 5: invalid TOML",
+		{name: "a broken one, alone in config_path", files: files{"config.toml": configV3 + "config_path = 'a'", "a/s.test/hosts.toml": "\n[host"}, want: lookups{
+			"t.test/app": "", "s.test/app": "a/s.test/hosts.toml: line 2, column 5: invalid TOML",
 		}},
 		{name: "a rewrite that leaves two slashes", files: files{"registries.yaml": "mirrors: {r.test: {endpoint: [m.test], rewrite: {'^team(.*)': 'copy/$1'}}}"},
 			want: lookups{"r.test/team/app": "m.test/v2/copy/app?ns=r.test {https} | r.test/v2/team/app"}},

@@ -155,16 +155,12 @@ func run(t *testing.T, scenarios []scenario) {
 	}
 }
 
-// refused checks that each content of the file at path gives an error that names the file, has the given text,
-// and shows no secret. That is the error of Load, or for a file in a directory of containerd's, of a lookup at r.test.
+// refused checks that each content of the file at path fails to load, with an
+// error that names the file, has the given text, and shows no secret.
 func refused(t *testing.T, path string, wantByContent map[string]string) {
 	for content, want := range wantByContent {
 		t.Run(want, func(t *testing.T) {
-			cfg, err := files{path: content}.load(t)
-			if strings.HasPrefix(path, "containerd/r.test/") {
-				must(t, err)
-				_, err = endpoints(cfg, "r.test/app", route.ResolveTag)
-			}
+			_, err := files{path: content}.load(t)
 			if err == nil {
 				t.Fatalf("no error for %s", content)
 			}

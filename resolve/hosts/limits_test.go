@@ -54,11 +54,8 @@ func TestLimitsOfHostFiles(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			var before, after runtime.MemStats
 			runtime.ReadMemStats(&before)
-			cfg, err := files{tt.path: tt.content}.load(t)
+			_, err := files{tt.path: tt.content}.load(t)
 			runtime.ReadMemStats(&after)
-			if tt.path == toml {
-				_, err = endpoints(cfg, "r.test/app", route.ResolveTag)
-			}
 			if tt.limit == "" {
 				must(t, err)
 			} else {

@@ -48,7 +48,8 @@ type Options struct {
 // and the line or key, and never a secret. Unknown keys are ignored.
 //
 // As in containerd, one registry's directory spoils no other's. If its hosts.toml is
-// broken, that is the error of each lookup there, and not of Load.
+// broken, that is the error of each lookup there, and of [Config.Err]. Load fails for it
+// only if it is under Containerd, and no directory there works.
 //
 // # Several files
 //
@@ -90,6 +91,15 @@ func Load(opts Options) (*Config, error) {
 func (c *Config) Files() []string {
 	if files := (*route.Table)(c).Files(); files != nil {
 		return files.Paths()
+	}
+	return nil
+}
+
+// Err returns the error of the first registry's directory that is broken, or nil. A program
+// that reloads its files can then keep the Config that it has, as for an error of Load.
+func (c *Config) Err() error {
+	if files := (*route.Table)(c).Files(); files != nil {
+		return files.Err()
 	}
 	return nil
 }

@@ -22,6 +22,11 @@ var _ route.NodeFiles = (*loader)(nil)
 
 func (l *loader) Paths() []string { return slices.Clone(l.paths) }
 
+func (l *loader) Err() error {
+	_, err := l.brokenIn(slices.Sorted(maps.Keys(l.roots)))
+	return err
+}
+
 func (l *loader) Has(family node.Family) bool {
 	if family == node.CRIO {
 		return l.opts.RegistriesConf != ""

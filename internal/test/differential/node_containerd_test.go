@@ -39,7 +39,7 @@ func TestHostsTOMLAgainstContainerd(t *testing.T) {
 			hubIndex[*gennode.Containerd](),
 			{"TLS to loopback is verified", verifiesLoopback},
 			{"a host that has spoken TLS is not asked by plain HTTP", staysWithTLS},
-			{"a broken file fails its registry's lookups", refusesBrokenHostsFile},
+			{"a broken file is an error", refusesBrokenHostsFile},
 		},
 	}.check(t)
 }
@@ -229,7 +229,7 @@ func staysWithTLS(c *gennode.Containerd, peer *pull, ours pull) (applies bool) {
 
 func refusesBrokenHostsFile(c *gennode.Containerd, peer *pull, ours pull) bool {
 	broken := slices.ContainsFunc(hostsFiles(c), func(f *gennode.HostsFile) bool { return f.Mistake != "" })
-	if !broken || keychain.ReasonOf(ours.err) != keychain.InvalidConfig {
+	if !broken || (!ours.loadFailed && keychain.ReasonOf(ours.err) != keychain.InvalidConfig) {
 		return false
 	}
 	*peer = pull{}

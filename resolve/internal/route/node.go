@@ -12,6 +12,8 @@ import (
 type NodeFiles interface {
 	// Paths lists the files that were read.
 	Paths() []string
+	// Err is the error of the first registry's directory that is broken, or nil.
+	Err() error
 	// Has reports whether any of a runtime's own files was named.
 	Has(node.Family) bool
 	// View returns what a runtime makes of the files for one repository. host is spelt as in the image's name.
