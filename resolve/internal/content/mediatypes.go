@@ -15,6 +15,9 @@ import (
 // checkType fails if a runtime would take a manifest for something else, by the type that
 // its response states or that it is listed with. listed is nil for the top one.
 func (c *Image) checkType(m Manifest, listed *descriptor) *keychain.Error {
+	if !c.Rules.ByContentType {
+		return nil
+	}
 	var fields struct {
 		SchemaVersion int
 		Manifests     []json.RawMessage
@@ -29,7 +32,7 @@ func (c *Image) checkType(m Manifest, listed *descriptor) *keychain.Error {
 		fix = "build and push the image again, since its manifest is of Docker's schema 1"
 		fits = !c.Rules.SignedOnly || !c.Rules.Schema1 || stated == types.DockerManifestSchema1Signed || stated == "text/plain"
 	}
-	if !c.Rules.ByContentType || fits {
+	if fits {
 		return nil
 	}
 	message := fmt.Sprintf("the manifest is %s %q, by which %s cannot read it", how, scrub.Name(string(stated)), c.Rules.Name)
